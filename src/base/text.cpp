@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 
 namespace headrace {
 
@@ -18,14 +19,15 @@ std::string_view take_until(std::string_view& text, char separator) {
   return head;
 }
 
-std::string normalise(std::string_view text) {
-  std::string lower(trim(text));
-  // Not std::tolower: the host program's locale must not change what a setting means.
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
   for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lower;
 }
+
+std::string normalise(std::string_view text) { return to_lower(trim(text)); }
 
 Result<bool> parse_switch(std::string_view text) {
   const std::string word = normalise(text);
@@ -42,6 +44,12 @@ Result<uint64_t> parse_count(std::string_view text) {
     return Error{Errc::invalid_argument, "'" + std::string(text) + "' is not a whole number"};
   }
   return count;
+}
+
+Result<unsigned> parse_small_count(std::string_view text) {
+  const Result<uint64_t> count = parse_count(text);
+  if (!count) return count.error();
+  return static_cast<unsigned>(std::min<uint64_t>(*count, UINT_MAX));
 }
 
 Error within(std::string_view action, Error error) {

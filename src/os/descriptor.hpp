@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <string>
 #include <utility>
 
 namespace headrace::os {
@@ -28,5 +29,8 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// The name under which /proc offers an open file.
+inline std::string proc_path(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
 }  // namespace headrace::os

@@ -7,14 +7,15 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <random>
 
+#include "base/encoding.hpp"
 #include "base/text.hpp"
+#include "os/descriptor.hpp"
 #include "os/open_file.hpp"
 
 namespace headrace {
@@ -22,16 +23,10 @@ namespace os {
 namespace {
 
 constexpr mode_t kOwnerReadWrite = S_IRUSR | S_IWUSR;
+constexpr size_t kLongestStemBytes = 100;  // Short enough for any file system once it is decorated.
 constexpr const char* kAclAttribute = "system.posix_acl_access";
 
 bool same_file(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
-
-/// The start of a name, cut between UTF-8 characters and short enough for any file system once it is decorated.
-std::string_view short_stem(std::string_view name) {
-  size_t size = std::min<size_t>(name.size(), 100);
-  while (size > 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
-  return name.substr(0, size);
-}
 
 }  // namespace
 
@@ -44,8 +39,7 @@ class Draft {
 
   ~Draft() {
     file_ = {};  // NFS and FUSE keep a file that is unlinked while open, under a name of their own.
-    if (!hidden_name_.empty() && getpid() == creator_) unlinkat(folder_, hidden_name_.c_str(), 0);
-    if (folder_ >= 0) close(folder_);
+    if (!hidden_name_.empty() && getpid() == creator_) unlinkat(folder_.get(), hidden_name_.c_str(), 0);
   }
 
   const File& file() const { return file_; }
@@ -72,8 +66,8 @@ class Draft {
     if (const int number = take_name(); number != 0) return failure(number);
     // The link count is the file's to sync, and the name the folder's. A folder that may be written but not read
     // cannot be synced alone, and some file systems have no such call.
-    const bool synced = fsync(file_.descriptor()) == 0 &&
-                        (fsync(folder_) == 0 || errno == EINVAL || (errno == EBADF && syncfs(file_.descriptor()) == 0));
+    const bool synced = fsync(file_.descriptor()) == 0 && (fsync(folder_.get()) == 0 || errno == EINVAL ||
+                                                           (errno == EBADF && syncfs(file_.descriptor()) == 0));
     return synced ? Status() : failure(errno, "cannot sync the folder of");
   }
 
@@ -103,15 +97,15 @@ class Draft {
     }
     name_ = target.has_filename() ? target.filename() : ".";
     const std::string folder = target.has_parent_path() ? target.parent_path() : ".";
-    folder_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder_ < 0 && errno == EACCES) folder_ = ::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return folder_ >= 0 ? Status() : failure(errno);
+    folder_ = Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!folder_ && errno == EACCES) folder_ = Descriptor(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    return folder_ ? Status() : failure(errno);
   }
 
   /// The file that has the name now, if there is one; an error if it may not be replaced.
   Result<std::optional<struct stat>> destination() const {
     struct stat old{};
-    if (fstatat(folder_, name_.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0) {
+    if (fstatat(folder_.get(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0) {
       if (errno == ENOENT) return std::nullopt;
       return failure(errno);
     }
@@ -119,7 +113,7 @@ class Draft {
     if (S_ISBLK(old.st_mode)) return refusal(Errc::not_a_file, "it is a block device, not a regular file");
     if (!S_ISREG(old.st_mode)) return refusal(Errc::not_a_file, "it exists and is not a regular file");
     if (!options_.replace) return failure(EEXIST);
-    if (faccessat(folder_, name_.c_str(), W_OK, AT_EACCESS) != 0) return failure(errno, "cannot replace");
+    if (faccessat(folder_.get(), name_.c_str(), W_OK, AT_EACCESS) != 0) return failure(errno, "cannot replace");
     return old;
   }
 
@@ -127,7 +121,7 @@ class Draft {
     int descriptor = options_.hidden_name ? -1 : open_nameless(mode);
     if (descriptor < 0) {
       const int number = take_hidden_name([&](const char* name) {
-        descriptor = openat(folder_, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        descriptor = openat(folder_.get(), name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         return descriptor >= 0;
       });
       if (number != 0) return failure(number);
@@ -143,8 +137,8 @@ class Draft {
 
   /// -1 without O_TMPFILE, or without /proc, which is an unprivileged process's only way to name such a file.
   int open_nameless(mode_t mode) const {
-    const int descriptor = openat(folder_, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
-    if (descriptor < 0 || access(os::proc_path(descriptor).c_str(), F_OK) == 0) return descriptor;
+    const int descriptor = openat(folder_.get(), ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    if (descriptor < 0 || access(proc_path(descriptor).c_str(), F_OK) == 0) return descriptor;
     close(descriptor);
     return -1;
   }
@@ -155,7 +149,7 @@ class Draft {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     std::minstd_rand random(static_cast<uint32_t>(now) ^ static_cast<uint32_t>(gettid()));
     for (int attempt = 0; attempt < 100; ++attempt) {
-      std::string name = fmt::format(".{}.{:08x}.draft", short_stem(name_), random());
+      std::string name = fmt::format(".{}.{:08x}.draft", cut_to_bytes(name_, kLongestStemBytes), random());
       if (claim(name.c_str())) {
         hidden_name_ = std::move(name);
         return 0;
@@ -191,20 +185,20 @@ class Draft {
   /// Returns 0 or an errno.
   int take_name() {
     if (hidden_name_.empty()) {
-      const auto link_as = [&, source = os::proc_path(file_.descriptor())](const char* name) {
-        return linkat(AT_FDCWD, source.c_str(), folder_, name, AT_SYMLINK_FOLLOW) == 0;
+      const auto link_as = [&, source = proc_path(file_.descriptor())](const char* name) {
+        return linkat(AT_FDCWD, source.c_str(), folder_.get(), name, AT_SYMLINK_FOLLOW) == 0;
       };
       if (link_as(name_.c_str())) return 0;
       if (errno != EEXIST || !options_.replace) return errno;
       // Only a rename replaces, and it needs a name to start from.
       if (const int number = take_hidden_name(link_as); number != 0) return number;
     }
-    if (renameat2(folder_, hidden_name_.c_str(), folder_, name_.c_str(), options_.replace ? 0 : RENAME_NOREPLACE) !=
-        0) {
+    const unsigned flags = options_.replace ? 0 : RENAME_NOREPLACE;
+    if (renameat2(folder_.get(), hidden_name_.c_str(), folder_.get(), name_.c_str(), flags) != 0) {
       if (options_.replace || errno != EINVAL) return errno;
       // NFS has no RENAME_NOREPLACE, but a link never replaces either.
-      if (linkat(folder_, hidden_name_.c_str(), folder_, name_.c_str(), 0) != 0) return errno;
-      unlinkat(folder_, hidden_name_.c_str(), 0);
+      if (linkat(folder_.get(), hidden_name_.c_str(), folder_.get(), name_.c_str(), 0) != 0) return errno;
+      unlinkat(folder_.get(), hidden_name_.c_str(), 0);
     }
     hidden_name_.clear();
     return 0;
@@ -213,7 +207,7 @@ class Draft {
   const std::string path_;  // As the caller gave it.
   const DraftOptions options_;
   const pid_t creator_ = getpid();  // A forked child must not remove its parent's draft.
-  int folder_ = -1;
+  Descriptor folder_;
   std::string name_;
   std::string hidden_name_;  // Empty while the draft has no name, and once it has the real one.
   File file_;

@@ -10,6 +10,7 @@
 #include <climits>
 #include <mutex>
 
+#include "os/descriptor.hpp"
 #include "os/thread.hpp"
 
 namespace headrace::os {

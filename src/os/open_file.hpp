@@ -17,9 +17,6 @@ namespace headrace::os {
 
 inline Error not_open() { return {Errc::invalid_argument, "the file is not open", EBADF}; }
 
-/// The name under which /proc offers an open file.
-inline std::string proc_path(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
-
 /// What a File shares between its copies: the descriptor it was made from, and a twin with O_DIRECT the other way,
 /// opened when first needed. Thread-safe, and usable in a forked child.
 class OpenFile {
