@@ -1,19 +1,12 @@
 #include "headrace/settings.hpp"
 
-#include <cstdlib>
+#include <functional>
 
+#include "base/settings_reader.hpp"
 #include "base/text.hpp"
 
 namespace headrace {
 namespace {
-
-Result<unsigned> parse_threads(std::string_view text) {
-  const auto count = parse_count(text);
-  if (!count) return count.error();
-  return static_cast<unsigned>(std::min<uint64_t>(*count, ~0U));
-}
-
-Result<std::string> parse_path(std::string_view text) { return std::string(trim(text)); }
 
 template <typename Choice>
 Result<Choice> parse_choice(std::string_view text, std::initializer_list<Choice> choices, std::string_view what) {
@@ -21,18 +14,6 @@ Result<Choice> parse_choice(std::string_view text, std::initializer_list<Choice>
     if (normalise(text) == to_string(choice)) return choice;
   }
   return Error{Errc::invalid_argument, "'" + std::string(text) + "' is not " + std::string(what)};
-}
-
-/// Sets one field of `settings` from a variable. An empty variable counts as unset.
-template <typename T>
-Status apply_variable(const char* name, Result<T> (*parse)(std::string_view), T Settings::* field, Settings& settings) {
-  const char* text = secure_getenv(name);
-  if (text == nullptr || trim(text).empty()) return {};
-  const Result<T> value = parse(text);
-  if (!value) return within(name, value.error());
-  settings.*field = *value;
-  if (const Status valid = settings.validate(); !valid) return within(name, valid.error());
-  return {};
 }
 
 }  // namespace
@@ -67,17 +48,16 @@ Result<PeerPolicy> parse_peer_policy(std::string_view text) {
 }
 
 Result<Settings> Settings::from_environment() {
-  Settings settings;
-  Status status = apply_variable("HEADRACE_CACHE", parse_cache_policy, &Settings::cache, settings);
-  if (status) status = apply_variable("HEADRACE_PINNED_LIMIT", parse_size, &Settings::pinned_limit_bytes, settings);
-  if (status) status = apply_variable("HEADRACE_THREADS", parse_threads, &Settings::threads, settings);
-  if (status) status = apply_variable("HEADRACE_IO_URING", parse_switch, &Settings::io_uring, settings);
-  if (status) status = apply_variable("HEADRACE_MAPPED_WRITES", parse_switch, &Settings::mapped_writes, settings);
-  if (status) status = apply_variable("HEADRACE_PEER", parse_peer_policy, &Settings::peer, settings);
-  if (status) status = apply_variable("HEADRACE_VENDOR_CUFILE", parse_path, &Settings::vendor_cufile, settings);
-  if (status) status = apply_variable("HEADRACE_STATS", parse_switch, &Settings::live_stats, settings);
-  if (!status) return status.error();
-  return settings;
+  return SettingsReader<Settings>()
+      .read("HEADRACE_CACHE", parse_cache_policy, &Settings::cache)
+      .read("HEADRACE_PINNED_LIMIT", parse_size, &Settings::pinned_limit_bytes)
+      .read("HEADRACE_THREADS", parse_small_count, &Settings::threads)
+      .read("HEADRACE_IO_URING", parse_switch, &Settings::io_uring)
+      .read("HEADRACE_MAPPED_WRITES", parse_switch, &Settings::mapped_writes)
+      .read("HEADRACE_PEER", parse_peer_policy, &Settings::peer)
+      .read("HEADRACE_VENDOR_CUFILE", std::identity(), &Settings::vendor_cufile)
+      .read("HEADRACE_STATS", parse_switch, &Settings::live_stats)
+      .result();
 }
 
 Status Settings::validate() const {

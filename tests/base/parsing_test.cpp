@@ -1,5 +1,6 @@
-// Sizes, devices and settings, as people type them.
+// Sizes, times, devices and settings, as people type them.
 
+#include "base/duration.hpp"
 #include "headrace/receipt.hpp"
 #include "headrace/settings.hpp"
 #include "support/scratch.hpp"
@@ -33,6 +34,33 @@ TEST(Size, IsShownWithAtMostTwoDecimals) {
   EXPECT_EQ(format_size(UINT64_MAX), "16 EiB");
 }
 
+TEST(Duration, IsReadInEveryUsualSpelling) {
+  const auto milliseconds = [](const char* text) {
+    return must(parse_duration(text, {}, std::chrono::days(3650))).count();
+  };
+  for (const char* text : {"90", "90s", " 90 S\r\n", "90.", "9e1", "1.5m", "90000ms", "0.025h"}) {
+    EXPECT_EQ(milliseconds(text), 90'000) << text;
+  }
+  EXPECT_EQ(milliseconds("0.5"), 500);
+  EXPECT_EQ(milliseconds(".0016"), 2);
+  EXPECT_EQ(milliseconds("0.0001"), 1);
+  EXPECT_EQ(milliseconds("0"), 0);
+  EXPECT_EQ(milliseconds("3650d"), 315'360'000'000);
+}
+
+TEST(Duration, NonsenseAndTimesOutOfBoundsAreRefusedWithTheBounds) {
+  const auto parse = [](const char* text) {
+    return parse_duration(text, std::chrono::milliseconds(50), std::chrono::hours(24));
+  };
+  EXPECT_TRUE(parse("0.05").ok() && parse("86400").ok());
+  for (const char* text : {"", ".", "s", "-1", "+1", "1,5", "1.2.3", "5x", "5us", "1h30m", "nan", "inf", "1e999",
+                           "1e308d", "0x10", "0", "0.0499", "86400.001"}) {
+    EXPECT_TRUE(
+        fails(parse(text), Errc::invalid_argument, std::string("'") + text + "' is not a time from 50ms to 1d"));
+  }
+  EXPECT_TRUE(fails(parse_duration("-0", {}, std::chrono::seconds(90)), Errc::invalid_argument, "from 0 to 90s"));
+}
+
 TEST(Device, IsReadAndShown) {
   EXPECT_EQ(must(parse_device("CPU")), Device::cpu());
   EXPECT_EQ(must(parse_device("cuda")), Device::cuda(0));
@@ -50,10 +78,12 @@ TEST(Settings, ComeFromTheEnvironment) {
     setenv("HEADRACE_THREADS", "", 1);
     setenv("HEADRACE_IO_URING", "OFF", 1);
     setenv("HEADRACE_MAPPED_WRITES", "0", 1);
+    setenv("HEADRACE_VENDOR_CUFILE", " /opt/libcufile.so\r", 1);
     const Settings settings = must(Settings::from_environment());
     EXPECT_EQ(settings.cache, CachePolicy::keep);
     EXPECT_EQ(settings.pinned_limit_bytes, 512 * kMiB);
     EXPECT_EQ(settings.threads, 0U);
+    EXPECT_EQ(settings.vendor_cufile, "/opt/libcufile.so");
     EXPECT_FALSE(settings.io_uring || settings.mapped_writes);
   }));
 }
