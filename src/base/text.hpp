@@ -12,6 +12,11 @@ std::string_view trim(std::string_view text);
 
 /// Removes and returns the text up to the first separator.
 std::string_view take_until(std::string_view& text, char separator);
+/// Removes and returns a line, whether LF, CR LF or CR ends it.
+std::string_view take_line(std::string_view& text);
+
+/// Without one pair of matching quotes, single or double, around it.
+std::string_view unquoted(std::string_view text);
 
 template <typename Range>
 std::string join(const Range& parts, std::string_view separator = ", ") {

@@ -13,6 +13,18 @@ TEST(Text, IsJoinedAndLoweredWithNothingElseChanged) {
   EXPECT_EQ(to_lower(" @AZ[É"), " @az[É");
 }
 
+TEST(Text, LinesEndInAnyOfThreeWays) {
+  std::vector<std::string_view> lines;
+  for (std::string_view rest = "a\r\nb\rc\n\rd"; !rest.empty();) lines.push_back(take_line(rest));
+  EXPECT_EQ(join(lines, "|"), "a|b|c||d");
+}
+
+TEST(Text, LosesOnlyOnePairOfMatchingQuotes) {
+  EXPECT_EQ(unquoted(R"("'a'")"), "'a'");
+  EXPECT_EQ(unquoted("''"), "");
+  for (const char* text : {"", "'", R"('a")", "aba"}) EXPECT_EQ(unquoted(text), text);
+}
+
 TEST(Utf8, OnlyTheShortestFormOfARealCharacterCounts) {
   EXPECT_TRUE(is_utf8("aé€\U0010ffff"));
   EXPECT_EQ(static_cast<uint32_t>(first_character("€1").code), 0x20acU);
