@@ -4,6 +4,8 @@
 #include <array>
 #include <cerrno>
 
+#include "base/encoding.hpp"
+#include "base/printable.hpp"
 #include "base/text.hpp"
 
 namespace headrace::safetensors {
@@ -37,10 +39,8 @@ std::optional<Dtype> parse_dtype(std::string_view text) {
 Error damaged(std::string cause) { return {Errc::invalid_argument, std::move(cause), EBADMSG}; }
 
 std::string shown(std::string_view name) {
-  constexpr size_t kLongest = 160;
-  std::string text(name.substr(0, kLongest));
-  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
-  return "'" + text + (name.size() > kLongest ? "...'" : "'");
+  constexpr size_t kLongestBytes = 160;
+  return "'" + printable(cut_to_bytes(name, kLongestBytes)) + (name.size() > kLongestBytes ? "...'" : "'");
 }
 
 Result<uint64_t> size_of(Dtype dtype, std::span<const uint64_t> shape) {

@@ -1,3 +1,4 @@
+#include "base/encoding.hpp"
 #include "base/text.hpp"
 #include "tensors/format.hpp"
 #include "tensors/json.hpp"
@@ -12,22 +13,6 @@ bool stays_inside(std::string_view path) {
     if (take_until(path, '/') == "..") return false;
   }
   return true;
-}
-
-/// JSON in UTF-16, as Windows PowerShell saves it, with all that is not ASCII turned into escapes.
-std::string narrow_json(std::string_view text, bool little_endian) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string narrow;
-  for (size_t at = 2; at + 1 < text.size(); at += 2) {
-    const auto low = static_cast<unsigned char>(text[little_endian ? at : at + 1]);
-    const auto high = static_cast<unsigned char>(text[little_endian ? at + 1 : at]);
-    if (high == 0 && low < 0x80) {
-      narrow += static_cast<char>(low);
-    } else {
-      narrow += {'\\', 'u', kDigits[high / 16], kDigits[high % 16], kDigits[low / 16], kDigits[low % 16]};
-    }
-  }
-  return narrow;
 }
 
 class IndexReader final : public JsonVisitor {
@@ -58,15 +43,11 @@ class IndexReader final : public JsonVisitor {
 
 Result<Index> parse_index(std::string_view text) {
   if (text.empty()) return damaged("the index is empty");
-  std::string narrow;
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    narrow = narrow_json(text, text.starts_with('\xFF'));
-    text = narrow;
-  }
+  const std::string utf8 = as_utf8(std::string(text));  // Windows PowerShell saves UTF-16.
   IndexReader reader;
-  if (const Status walked = walk_json(text, "the index", reader); !walked) {
-    const bool looks_like_json = text.substr(0, 64).find('{') != std::string_view::npos;
-    return looks_like_json ? walked.error() : recognise_impostor(text).value_or(walked.error());
+  if (const Status walked = walk_json(utf8, "the index", reader); !walked) {
+    const bool looks_like_json = utf8.find('{') < 64;
+    return looks_like_json ? walked.error() : recognise_impostor(utf8).value_or(walked.error());
   }
   return reader.finish();
 }

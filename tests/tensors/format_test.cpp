@@ -68,7 +68,8 @@ TEST(SafetensorsHeader, RefusesEachDamageWithItsCause) {
       {"{\"\xFF\":1}", "not valid JSON"},
       {std::string("{}\0x", 4), "byte 2 is zero"},
       {"[]", "not a JSON object"},
-      {R"({"a\u001b":[]})", "'a?' is not described by"},
+      {R"({"a\u001b\u009b":[]})", R"('a\x1b\xc2\x9b' is not described by)"},
+      {"{\"" + std::string(159, 'a') + "é\":[]}", "aa...' is not described by"},
       {R"({"a":{"x":)" + std::string(100'000, '['), "nested more than 64"},
       {R"({"__metadata__":{"step":1}})", "'step' is not a string"},
       {R"({"__metadata__":[]})", "__metadata__ is not"},
@@ -114,6 +115,13 @@ TEST(SafetensorsHeader, IsJudgedByItsLengthBeforeItIsRead) {
   EXPECT_TRUE(fails(header_bytes(std::string("GGUF\3\0\0\0", 8), kGiB), Errc::invalid_argument, "GGUF"));
   EXPECT_TRUE(fails(header_bytes(kSoundIndex, 900), Errc::invalid_argument, "it is JSON"));
   EXPECT_TRUE(fails(header_bytes(std::string("{\1\0\0\0\0\0\0{", 9), 9), Errc::invalid_argument, "cut short"));
+}
+
+TEST(SafetensorsIndex, MayBeUtf16) {
+  constexpr std::u16string_view kWide = u"\ufeff{\"weight_map\":{\"é\U0001f600\":\"a\"}}";
+  const std::string_view bytes(reinterpret_cast<const char*>(kWide.data()), 2 * kWide.size());
+  EXPECT_EQ(must(parse_index(bytes)), (Index{{"é\U0001f600", "a"}}));
+  EXPECT_TRUE(fails(parse_index(bytes.substr(0, bytes.size() - 1)), Errc::invalid_argument, "not valid JSON"));
 }
 
 TEST(SafetensorsIndex, NamesOnlyFilesInsideItsFolder) {

@@ -1,7 +1,8 @@
 // Takes its input for a file, for the JSON of a header, and for an index. Whatever is accepted must be safe to load.
 //
 //     clang++-22 -std=c++20 -O1 -fsanitize=fuzzer,address,undefined -DFMT_HEADER_ONLY -Iinclude -Isrc
-//         tests/tensors/fuzz/safetensors.cpp src/tensors/{format,header,index,json,plan}.cpp src/base/text.cpp
+//         tests/tensors/fuzz/safetensors.cpp src/tensors/{format,header,index,json,plan}.cpp
+//         src/base/{encoding,printable,text}.cpp
 
 #include "headrace/safetensors.hpp"
 
