@@ -46,8 +46,8 @@ class Store {
   }
 
  private:
-  std::unique_ptr<char, void (*)(void*)> staging_{nullptr,
-                                                  std::free};  // It outlives the server that has it registered.
+  // It outlives the server that has it registered.
+  std::unique_ptr<char, void (*)(void*)> staging_{nullptr, std::free};
   cuObjServer server_;
   uint16_t channel_ = INVALID_CHANNEL_ID;
   rdma_buffer* buffer_ = nullptr;

@@ -11,6 +11,7 @@
 #include "base/shelf.hpp"
 #include "cufile/cufile.h"
 #include "headrace/units.hpp"
+#include "os/descriptor.hpp"
 #include "peer/library_search.hpp"
 #include "peer/vendor.hpp"
 
@@ -42,7 +43,6 @@ struct Api {
   HEADRACE_ENTRY(cuFileRead);
   HEADRACE_ENTRY(cuFileReadAsync);
   HEADRACE_ENTRY(cuFileSetParameterBool);
-
   HEADRACE_ENTRY(cuFileWrite);
   HEADRACE_ENTRY(cuFileWriteAsync);
 #undef HEADRACE_ENTRY
@@ -172,10 +172,9 @@ void set_parameters(const Api& api, const VendorWish& wish) {
 CUfileError_t open_tidily(const Api& api) {
   constexpr const char* kStrayLog = "cufile.log";
   const bool log_is_unwanted = secure_getenv("CUFILE_LOGFILE_PATH") == nullptr && access(kStrayLog, F_OK) != 0;
-  const int saved = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const os::Descriptor saved(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   const CUfileError_t status = api.cuFileDriverOpen();
-  if (saved >= 0 && fcntl(STDIN_FILENO, F_GETFD) < 0) dup2(saved, STDIN_FILENO);
-  if (saved >= 0) close(saved);
+  if (saved && fcntl(STDIN_FILENO, F_GETFD) < 0) dup2(saved.get(), STDIN_FILENO);
   if (log_is_unwanted) unlink(kStrayLog);
   return status;
 }

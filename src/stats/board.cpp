@@ -6,6 +6,7 @@
 
 #include <mutex>
 
+#include "base/encoding.hpp"
 #include "os/descriptor.hpp"
 #include "os/file_facts.hpp"
 #include "os/fork.hpp"
@@ -64,7 +65,7 @@ void write_text(std::span<char> field, std::string_view text) {
   if (text.size() > field.size()) {
     next = std::copy(kCut.begin(), kCut.end(), next);
     text.remove_prefix(text.size() - (field.size() - kCut.size()));
-    while (!text.empty() && (text.front() & 0xc0) == 0x80) text.remove_prefix(1);  // The rest of a character.
+    while (!text.empty() && continues_character(text.front())) text.remove_prefix(1);
   }
   std::fill(std::copy(text.begin(), text.end(), next), field.end(), '\0');
 }

@@ -18,8 +18,8 @@ using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
 Labels with(Labels labels, std::string name, std::string_view value) {
-  labels.push_back(
-      {std::move(name), printable(value)});  // Prometheus refuses a whole page for one byte that is not UTF-8.
+  // Prometheus refuses a whole page for one byte that is not UTF-8.
+  labels.push_back({std::move(name), printable(value)});
   return labels;
 }
 

@@ -43,7 +43,7 @@ Result<os::Descriptor> open_board(const std::string& link) {
   if (fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return damaged_board();
   if (fstatfs(place.get(), &system) != 0 || system.f_type != TMPFS_MAGIC) return damaged_board();
 
-  os::Descriptor file(open(fmt::format("/proc/self/fd/{}", place.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  os::Descriptor file(open(os::proc_path(place.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file) return Error::from_errno(errno, "cannot open them");
   const int seals = fcntl(file.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) return damaged_board();
@@ -121,12 +121,12 @@ std::vector<int> list_pids() {
 
 /// Such as "4712, 4713".
 std::string name_children_with_counters(int parent) {
-  std::string names;
+  std::vector<std::string> names;
   for (const int pid : list_pids()) {
     if (status_number(pid, "PPid:") != static_cast<uint64_t>(parent)) continue;
-    if (find_and_read(pid)) names += fmt::format("{}{}", names.empty() ? "" : ", ", pid);
+    if (find_and_read(pid)) names.push_back(std::to_string(pid));
   }
-  return names;
+  return join(names);
 }
 
 }  // namespace

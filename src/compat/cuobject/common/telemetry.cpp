@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/printable.hpp"
+#include "base/text.hpp"
 #include "compat/cuobject/common/span.hpp"
 #include "os/thread.hpp"
 
@@ -50,7 +51,7 @@ std::streamsize Telemetry::xsputn(const char* text, std::streamsize count) {
 
 std::string describe(const rdma::Choice& choice) {
   std::string text = std::string("transport ").append(to_string(choice.transport));
-  for (const std::string& nic : choice.nics) text += (&nic == choice.nics.data() ? " on " : " and ") + nic;
+  if (!choice.nics.empty()) text += " on " + join(choice.nics, " and ");
   return text + ", because " + choice.reason;
 }
 
