@@ -96,12 +96,6 @@ std::string text_of(const std::string& path) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Bytes poison_with(size_t size_bytes, size_t offset, const Bytes& patch) {
-  Bytes bytes(size_bytes, kPoison);
-  splice(bytes, offset, patch);
-  return bytes;
-}
-
 std::pair<ssize_t, int> count_and_errno(const std::function<ssize_t()>& call) {
   errno = 0;
   const ssize_t count = call();

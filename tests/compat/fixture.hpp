@@ -53,8 +53,6 @@ class CuFileTest : public EngineTest {
 };
 
 std::string text_of(const std::string& path);
-/// `size_bytes` of poison, with `patch` at `offset`.
-Bytes poison_with(size_t size_bytes, size_t offset, const Bytes& patch);
 
 #define EXPECT_CODE(call, code) EXPECT_EQ(static_cast<int>((call).err), static_cast<int>(code))
 #define EXPECT_OK(call) EXPECT_CODE(call, CU_FILE_SUCCESS)

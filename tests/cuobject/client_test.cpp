@@ -29,11 +29,11 @@ TEST_P(CuObjClient, GetAndPutHonourBothOffsets) {
   Bytes object = random_bytes(6 * kMiB, 1);
   const Memory& memory = registered_poison(6 * kMiB);
   ASSERT_EQ(get(serve(object), memory.data(), kSize, 1001, 77), kSize) << take_lines();
-  EXPECT_TRUE(same_bytes(contents_of(memory), poison_around(6 * kMiB, 77, slice(object, 1001, kSize))));
+  EXPECT_TRUE(same_bytes(contents_of(memory), poison_with(6 * kMiB, 77, slice(object, 1001, kSize))));
 
   Bytes copy(5, kPoison);
   ASSERT_EQ(put(serve(copy), memory.buffer(70, 1).data, kSize, 5, 7), kSize) << "from a pointer inside it";
-  EXPECT_TRUE(same_bytes(copy, poison_around(5, 5, slice(object, 1001, kSize))));
+  EXPECT_TRUE(same_bytes(copy, poison_with(5, 5, slice(object, 1001, kSize))));
   EXPECT_EQ(take_lines(), "");
 }
 
@@ -41,7 +41,7 @@ TEST_P(CuObjClient, AShortObjectGivesItsLengthAndLeavesTheRestAlone) {
   Bytes object = random_bytes(100, 2);
   const Memory& memory = registered_poison(4096);
   EXPECT_EQ(get(serve(object), memory.data(), 4096), 100);
-  EXPECT_TRUE(same_bytes(contents_of(memory), poison_around(4096, 0, object)));
+  EXPECT_TRUE(same_bytes(contents_of(memory), poison_with(4096, 0, object)));
 }
 
 TEST_P(CuObjClient, MemoryThatIsNotRegisteredServesForOneCall) {
@@ -53,7 +53,7 @@ TEST_P(CuObjClient, MemoryThatIsNotRegisteredServesForOneCall) {
             device().is_gpu() ? CUOBJ_MAX_MEMORY_REG_SIZE : -1);
   EXPECT_EQ(get(control, memory.data(), 1000, 0, 10), 1000);
   EXPECT_EQ(send(Bytes(1000), token), -EIO);
-  EXPECT_TRUE(same_bytes(contents_of(memory), poison_around(1010, 10, object)));
+  EXPECT_TRUE(same_bytes(contents_of(memory), poison_with(1010, 10, object)));
 }
 
 TEST_P(CuObjClient, RegistrationsBelongToTheProcess) {
@@ -78,7 +78,7 @@ TEST_P(CuObjClient, ATokenOutlivesTheCallThatMadeItAndServesItsWindowAgain) {
   std::string token;
   ASSERT_EQ(get(keep_token(token, 0), memory.data(), 100, 0, 200), 0) << "as NIXL does";
   EXPECT_EQ(send(data, token), 100);
-  EXPECT_TRUE(same_bytes(contents_of(memory), poison_around(300, 200, data)));
+  EXPECT_TRUE(same_bytes(contents_of(memory), poison_with(300, 200, data)));
   EXPECT_EQ(token_for(memory, CUOBJ_GET, 200), token);
   EXPECT_NE(token_for(memory, CUOBJ_PUT, 200), token);
 }

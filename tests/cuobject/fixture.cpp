@@ -110,10 +110,4 @@ ssize_t CuObjectTest::fetch(Bytes& bytes, const std::string& token) {
   return moved;
 }
 
-Bytes poison_around(size_t size_bytes, size_t offset, const Bytes& patch) {
-  Bytes bytes(size_bytes, kPoison);
-  splice(bytes, offset, patch);
-  return bytes;
-}
-
 }  // namespace headrace::test

@@ -68,7 +68,5 @@ class CuObjectTest : public EngineTest {
 
 /// As servers read it.
 inline uint64_t start_of(const std::string& token) { return std::stoull(token, nullptr, 16); }
-/// `size_bytes` of poison, with `patch` at `offset`.
-Bytes poison_around(size_t size_bytes, size_t offset, const Bytes& patch);
 
 }  // namespace headrace::test

@@ -84,7 +84,7 @@ TEST_P(CuObjServer, AListOfPiecesIsOneRunOfBytes) {
   const Memory& memory = registered_poison(joined.size());
   const std::string to_fill = token_for(memory, CUOBJ_GET);
   EXPECT_EQ(server().handleGetObject("key", buffer, start_of(to_fill) + 9, 100, to_fill, 0, 69990), 100);
-  EXPECT_TRUE(same_bytes(contents_of(memory), poison_around(joined.size(), 9, slice(joined, 69990, 100))));
+  EXPECT_TRUE(same_bytes(contents_of(memory), poison_with(joined.size(), 9, slice(joined, 69990, 100))));
 
   const Bytes data = random_bytes(joined.size(), 4);
   const std::string to_take = token_for(registered(data), CUOBJ_PUT);

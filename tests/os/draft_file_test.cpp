@@ -15,6 +15,8 @@
 #include <sstream>
 #include <vector>
 
+#include "support/scratch.hpp"
+
 namespace headrace {
 namespace {
 
@@ -41,17 +43,7 @@ mode_t mode_of(const fs::path& path) { return status_of(path).st_mode & ALLPERMS
 /// The parameter is DraftOptions::hidden_name.
 class DraftFileTest : public ::testing::TestWithParam<bool> {
  protected:
-  void SetUp() override {
-    std::string pattern = ::testing::TempDir() + "headrace-draft-XXXXXX";
-    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-    folder = pattern;
-    path = folder / "out";
-  }
-
-  void TearDown() override {
-    umask(old_umask);
-    fs::remove_all(folder);
-  }
+  void TearDown() override { umask(old_umask); }
 
   static Result<DraftFile> create(const fs::path& where, DraftOptions options = {}) {
     options.hidden_name = GetParam();
@@ -72,8 +64,9 @@ class DraftFileTest : public ::testing::TestWithParam<bool> {
   }
 
   const mode_t old_umask = umask(022);
-  fs::path folder;
-  fs::path path;
+  const test::Scratch scratch;
+  const fs::path folder = scratch.folder();
+  const fs::path path = folder / "out";
 };
 
 TEST_P(DraftFileTest, AppearsOnlyWhenPublished) {

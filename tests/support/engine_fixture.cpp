@@ -51,6 +51,12 @@ Bytes contents_of(const Memory& memory) {
   return bytes;
 }
 
+Bytes poison_with(size_t size_bytes, size_t offset, const Bytes& patch) {
+  Bytes bytes(size_bytes, kPoison);
+  splice(bytes, offset, patch);
+  return bytes;
+}
+
 std::string name_of(const testing::TestParamInfo<Target>& info) {
   return info.param == Target::host ? "Host" : info.param == Target::simulated_gpu ? "SimulatedGpu" : "RealGpu";
 }

@@ -54,6 +54,8 @@ class EngineTest : public testing::TestWithParam<Target> {
 };
 
 Bytes contents_of(const Memory& memory);
+/// `size_bytes` of poison, with `patch` at `offset`.
+Bytes poison_with(size_t size_bytes, size_t offset, const Bytes& patch);
 std::string name_of(const testing::TestParamInfo<Target>& info);
 
 #define ON_EVERY_TARGET(Suite) \
