@@ -1,6 +1,14 @@
 #include "io/device_home.hpp"
 
+#include <algorithm>
+
 namespace headrace::io {
+
+staging::Ring::Config DeviceHome::ring_config(uint64_t eighths) const {
+  const Geometry& geometry = node.machine().geometry;
+  const uint64_t slots = budget.limit_bytes() / 8 * eighths / geometry.slot_bytes;
+  return {.slot_bytes = geometry.slot_bytes, .max_slots = std::clamp<uint64_t>(slots, 1, geometry.max_slots)};
+}
 
 void DeviceHome::count(const stats::Call& call, std::span<const Job> jobs) noexcept {
   stats::Tally tally;

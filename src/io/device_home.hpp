@@ -18,6 +18,9 @@ struct DeviceHome {
   staging::Budget budget{node.settings().pinned_limit_bytes, meter.staging_gauge()};
   stats::Counters counters;
 
+  /// The shape of a ring that may have `eighths` of the budget.
+  staging::Ring::Config ring_config(uint64_t eighths) const;
+
   stats::Call begin_call(Direction direction, bool live_stats) const {
     return {live_stats ? meter : stats::Meter(), direction};
   }

@@ -18,7 +18,6 @@ uint64_t file_of(const Errand& errand) { return errand.job->file->facts().identi
 
 os::IoRequest request_for(Errand& errand, int descriptor) {
   const Piece& piece = errand.piece;
-
   return {.tag = &errand,
           .direction = errand.job->direction,
           .demotes = errand.demotes && !is_direct(errand),

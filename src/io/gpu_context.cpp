@@ -6,24 +6,18 @@
 
 namespace headrace::io {
 
-staging::Ring::Config ring_config(const DeviceHome& home, uint64_t eighths) {
-  const Geometry& geometry = home.node.machine().geometry;
-  const uint64_t slots = home.budget.limit_bytes() / 8 * eighths / geometry.slot_bytes;
-  return {.slot_bytes = geometry.slot_bytes, .max_slots = std::clamp<uint64_t>(slots, 1, geometry.max_slots)};
-}
-
 // Of a GPU's pinned memory, five eighths serve blocking and background transfers and two serve streams.
 GpuContext::GpuContext(const gpu::Context& context, std::unique_ptr<gpu::Session> session, DeviceHome& home)
     : identity_(context),
       session_(std::move(session)),
       home_(home),
-      ring_(supply(), ring_config(home, 5)),
+      ring_(supply(), home.ring_config(5)),
       dma_depot_{.session = *session_} {}
 
 Result<StreamDesk*> GpuContext::stream_desk() {
   const std::lock_guard lock(desk_mutex_);
   if (!desk_) {
-    staging::Ring::Config ring = ring_config(home_, 2);
+    staging::Ring::Config ring = home_.ring_config(2);
     ring.grows_on_demand = false;
     Result<std::unique_ptr<StreamDesk>> desk = StreamDesk::open(supply(), ring);
     if (!desk) return desk.error();

@@ -11,9 +11,6 @@
 
 namespace headrace::io {
 
-/// The shape of a ring that may have `eighths` of a device's budget.
-staging::Ring::Config ring_config(const DeviceHome& home, uint64_t eighths);
-
 /// What the engine keeps for one CUDA context. Thread-safe.
 class GpuContext : public std::enable_shared_from_this<GpuContext> {
  public:

@@ -4,6 +4,7 @@
 
 #include "base/align.hpp"
 #include "base/text.hpp"
+#include "io/part.hpp"
 #include "io/route.hpp"
 
 namespace headrace::io {
@@ -132,33 +133,6 @@ Body body_of(const Job& job) {
 bool is_direct_by_request(const os::OpenFile& file, const Terms& terms) {
   const std::optional<Reason> settled = reason_for({.policy = terms.policy, .opened_direct = file.opened_direct()});
   return terms.peer == PeerPolicy::require || (settled && bypasses_cache(*settled));
-}
-
-Part::Part(Job& whole, uint64_t begin, uint64_t end)
-    : whole_(whole), outcome_(Receipt((*whole.outcome)->device())), job_(whole) {
-  job_.offset = begin;
-  job_.memory += begin - whole.offset;
-  job_.size_bytes = end - begin;
-  job_.outcome = &outcome_;
-}
-
-void Part::report(const Job& as_run) {
-  if (whole_.failed()) return;
-  if (!outcome_) {
-    *whole_.outcome = outcome_.error();
-    return;
-  }
-  for (const Leg& leg : outcome_->legs()) (*whole_.outcome)->add(leg);
-  whole_.size_bytes -= job_.size_bytes - as_run.size_bytes;
-}
-
-void run_parts(std::deque<Part>& parts, const Path& path, const Terms& terms) {
-  std::vector<Job> jobs;
-  jobs.reserve(parts.size());
-  for (const Part& part : parts) jobs.push_back(part.job());
-  run_transfer(jobs, path, terms);
-  for (size_t i = 0; i < jobs.size(); ++i) parts[i].report(jobs[i]);
-  parts.clear();
 }
 
 Error not_by_peer(const Error& why) { return within("peer-to-peer DMA is required", why); }

@@ -12,7 +12,7 @@ Runtime::Runtime(Settings settings, Machine machine)
       board_(settings_.live_stats ? stats::process_board() : nullptr),
       host_{.node = nodes_.emplace_back(machine_, settings_, topology_.place(os::kNoNode, os::allowed_cpus())),
             .meter = {board_, Device::cpu()}},
-      host_ring_({host_.budget}, ring_config(host_, 5)) {}
+      host_ring_({host_.budget}, host_.ring_config(5)) {}
 
 bool Runtime::wind_down() {
   closing_ = true;

@@ -1,5 +1,7 @@
 #include "io/stream_hand_over.hpp"
 
+#include "io/part.hpp"
+
 namespace headrace::io {
 
 Result<std::unique_ptr<StreamHandOver>> StreamHandOver::make(const Job& whole, const Terms& terms,

@@ -7,6 +7,7 @@
 #include "gpu/driver.hpp"
 #include "os/io_queue.hpp"
 #include "os/mapping.hpp"
+#include "os/topology.hpp"
 
 namespace headrace::staging {
 
@@ -33,7 +34,7 @@ class Budget {
 /// Where blocks come from.
 struct Supply {
   Budget& budget;
-  int node = -1;
+  int node = os::kNoNode;
   gpu::Session* session = nullptr;  ///< The context to pin them in. Null for host transfers, which need no pinning.
 };
 

@@ -80,7 +80,6 @@ class Ring {
   Slot* pop_free(uint64_t file, int cpu);
   Result<Slot*> take(Lock& lock, uint64_t file);
   Status grow(Lock& lock);
-
   void release(Slot& slot) noexcept;
   void serve_waiters() noexcept;
 

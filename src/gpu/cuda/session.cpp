@@ -8,6 +8,7 @@
 #include "base/align.hpp"
 #include "base/text.hpp"
 #include "os/mapping.hpp"
+#include "os/topology.hpp"
 #include "os/waiting.hpp"
 
 // The kernels, as the build compiled them.
@@ -37,7 +38,7 @@ class CudaSession final : public Session {
   }
 
   Status open() {
-    Result<os::Mapping> page = os::Mapping::for_staging(os::page_bytes(), -1);
+    Result<os::Mapping> page = os::Mapping::for_staging(os::page_bytes(), os::kNoNode);
     if (!page) return page.error();
     page_ = std::move(*page);
     const Entered entered(*this);
