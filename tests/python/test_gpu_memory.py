@@ -1,6 +1,5 @@
 """A model takes little more than its size, each tensor can be freed alone, and the allocator's settings are kept."""
 
-import contextlib
 import types
 
 import pytest
@@ -45,9 +44,14 @@ def _no_settings_in_the_environment(monkeypatch):
 def test_only_one_setting_is_borrowed_and_it_is_given_back(text):
     pretend = PretendTorch(text)
     before = dict(pretend.state)
-    with contextlib.suppress(KeyboardInterrupt), _allocator.Expansion.offered_by(pretend).on():
-        during = dict(pretend.state)
+    during = {}
+
+    def interrupted():
+        during.update(pretend.state)
         raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        _allocator.Expansion.offered_by(pretend).during(interrupted)
     assert (during["expandable_segments"], during["others"]) == (True, before["others"])
     assert pretend.state == before
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # Before this, an allocation in a MemPool, on any thread, may raise while expandable segments are on.
 _FIRST_TO_EXPAND = "2.11"
@@ -35,6 +36,9 @@ class Expansion:
     def __init__(self, torch: Any, settings: str) -> None:
         self._set = torch._C._accelerator_setAllocatorSettings
         self._settings = settings
+        # Some settings go back to their defaults whenever a text leaves them out.
+        others = settings.rstrip(", ")
+        self._on, self._off = (",".join(filter(None, [others, f"expandable_segments:{on}"])) for on in (True, False))
 
     @classmethod
     def offered_by(cls, torch: Any) -> Expansion | None:
@@ -50,16 +54,12 @@ class Expansion:
             return None
         return cls(torch, settings)
 
-    @contextlib.contextmanager
-    def on(self) -> Iterator[None]:
+    def during(self, work: Callable[[], T]) -> T:
         with _borrowed:
             try:
-                self._switch(True)
-                yield
+                self._set(self._on)
+                return work()
             finally:
-                self._switch(False)
+                # Python raises KeyboardInterrupt on entering its own functions, so none may come before this call.
+                self._set(self._off)
                 self._set(self._settings)  # For those who read the text back.
-
-    def _switch(self, on: bool) -> None:
-        """Some settings go back to their defaults whenever a text leaves them out."""
-        self._set(",".join(filter(None, [self._settings.rstrip(", "), f"expandable_segments:{on}"])))

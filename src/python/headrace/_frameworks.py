@@ -117,8 +117,8 @@ class Torch:
 
     def _expanded(self, expansion: _allocator.Expansion, parts: Sequence[Part]) -> list[Any]:
         # Some virtual GPUs cannot map memory, and a process may be short of addresses. Any other error comes again.
-        with contextlib.suppress(RuntimeError), expansion.on():
-            return self.empty(parts)
+        with contextlib.suppress(RuntimeError):
+            return expansion.during(lambda: self.empty(parts))
         return self.empty(parts)
 
     def _packed(self, parts: Sequence[Part]) -> list[Any]:
