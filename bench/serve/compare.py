@@ -29,7 +29,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from servers import BUCKET, KIB, MIB, Server, free_memory, in_parallel, outside, start_headrace, start_minio
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests/tools"))
+
+import free_memory
+import outside
+import s3_servers
+from thin_client import BUCKET, KIB, MIB, Server, in_parallel
 
 GIB = 1024 * MIB
 
@@ -167,11 +172,9 @@ def main() -> int:
     for name in options.benchmarks:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-", dir=options.dir)))
-            servers = []
-            if options.only != "minio":
-                servers.append(stack.enter_context(start_headrace(options.headrace, folder / "headrace")))
-            if options.only != "headrace":
-                servers.append(stack.enter_context(start_minio(folder / "minio")))
+            starts = {"headrace": partial(s3_servers.headrace, options.headrace.resolve()), "minio": s3_servers.minio}
+            chosen = [options.only] if options.only else list(starts)
+            servers = [Server(which, stack.enter_context(starts[which](folder / which))) for which in chosen]
             for row in benchmarks[name](servers, options):
                 missed |= row.met is False
                 figures = "".join(f"  {server} {figure:9.2f}" for server, figure in row.figures.items())

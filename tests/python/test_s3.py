@@ -1,7 +1,6 @@
 """Objects, against `headrace serve` on loopback."""
 
 import errno
-import json
 import os
 import pickle
 import signal
@@ -10,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+import s3_servers
 import safetensors.torch
 import torch
 from samples import MIB, assert_same, bits, by_hand, every_kind, random_bytes, save_shards
@@ -27,25 +27,13 @@ def bucket(tmp_path_factory):
     """The folder behind s3://bucket. The process's client reads its settings once, so there is one server."""
     if "HEADRACE_BIN" not in os.environ:
         pytest.skip("HEADRACE_BIN does not name the headrace command")
-    root = tmp_path_factory.mktemp("store")
-    (root / "bucket").mkdir()
-    command = [os.environ["HEADRACE_BIN"], "serve", root, "--listen", "127.0.0.1:0", "--json"]
-    keys = {"HEADRACE_ACCESS_KEY": "tester", "HEADRACE_SECRET_KEY": "not-a-secret"}
     with (
         pytest.MonkeyPatch.context() as patch,
-        subprocess.Popen(command, env=os.environ | keys, stdout=subprocess.PIPE) as server,
+        s3_servers.headrace(os.environ["HEADRACE_BIN"], tmp_path_factory.mktemp("store")) as server,
     ):
-        try:
-            for name in [name for name in os.environ if name.startswith("AWS_") and "METADATA" not in name]:
-                patch.delenv(name)
-            patch.setenv("AWS_CONFIG_FILE", os.devnull)
-            patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-            patch.setenv("AWS_ENDPOINT_URL", json.loads(server.stdout.readline())["url"])
-            patch.setenv("AWS_ACCESS_KEY_ID", keys["HEADRACE_ACCESS_KEY"])
-            patch.setenv("AWS_SECRET_ACCESS_KEY", keys["HEADRACE_SECRET_KEY"])
-            yield root / "bucket"
-        finally:
-            server.terminate()
+        for name, value in server.variables.items():
+            patch.setenv(name, value)
+        yield server.bucket_folder
 
 
 def test_arrays_go_to_and_from_objects(bucket, device):

@@ -28,6 +28,7 @@ START_SECONDS = 120
 class Server:
     url: str
     bucket_folder: Path
+    pid: int
 
     @property
     def variables(self) -> dict[str, str]:
@@ -81,7 +82,7 @@ def minio(folder: Path) -> Iterator[Server]:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError("MinIO did not start")
             time.sleep(0.05)
-        yield Server(f"http://{address}", folder / "data/bucket")
+        yield Server(f"http://{address}", folder / "data/bucket", process.pid)
 
 
 @contextlib.contextmanager
@@ -91,4 +92,4 @@ def headrace(program: str | Path, folder: Path, *options: str | Path) -> Iterato
     keys = {"HEADRACE_ACCESS_KEY": ACCESS_KEY, "HEADRACE_SECRET_KEY": SECRET_KEY}
     with _running(command, keys, subprocess.PIPE) as process:
         assert process.stdout is not None
-        yield Server(json.loads(process.stdout.readline())["url"], folder / "bucket")
+        yield Server(json.loads(process.stdout.readline())["url"], folder / "bucket", process.pid)

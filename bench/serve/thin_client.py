@@ -1,24 +1,19 @@
-"""Starts the servers on loopback, and talks to them with a client that is thin enough not to be what is timed."""
+"""An S3 client that is thin enough not to be what is timed."""
 
 import concurrent.futures
 import contextlib
 import http.client
 import importlib
-import json
 import os
 import re
-import secrets
-import socket
-import subprocess
-import sys
-import time
 import xml.etree.ElementTree as ET
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/tools"))
-free_memory, outside = (importlib.import_module(name) for name in ("free_memory", "outside"))
+import outside
+import s3_servers
+
 outside.module("boto3")
 auth, awsrequest, credentials = (
     importlib.import_module(f"botocore.{n}") for n in ("auth", "awsrequest", "credentials")
@@ -26,36 +21,31 @@ auth, awsrequest, credentials = (
 
 KIB = 1024
 MIB = 1024 * KIB
-BUCKET = "bench"
-ACCESS_KEY = "bench"
-SECRET_KEY = secrets.token_hex(16)
+BUCKET = "bucket"
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
 class Server:
-    def __init__(self, name: str, process: "subprocess.Popen[bytes]", port: int) -> None:
-        self.name, self.process, self.port = name, process, port
-        self.url = f"http://127.0.0.1:{port}"
-        self.environment = {
-            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
-            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+    def __init__(self, name: str, running: s3_servers.Server) -> None:
+        self.name = name
+        self.url: str = running.url
+        self.environment: dict[str, str] = running.variables
+        self._pid = running.pid
 
     def sign(self, method: str, target: str) -> dict[str, str]:
         headers = {"X-Amz-Content-SHA256": "UNSIGNED-PAYLOAD"}
         request = awsrequest.AWSRequest(method, f"{self.url}/{BUCKET}/{target}", headers)
-        auth.SigV4Auth(credentials.Credentials(ACCESS_KEY, SECRET_KEY), "s3", "us-east-1").add_auth(request)
+        keys = credentials.Credentials(s3_servers.ACCESS_KEY, s3_servers.SECRET_KEY)
+        auth.SigV4Auth(keys, "s3", "us-east-1").add_auth(request)
         return dict(request.headers)
 
     def connect(self) -> "Client":
         return Client(self)
 
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        status = Path(f"/proc/{self._pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * KIB
 
     def upload(self, key: str, size: int, parts: int, clients: int) -> None:
@@ -81,7 +71,7 @@ class Server:
 class Client:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=900)
+        self._connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=900)
         self._buffer = bytearray(MIB)
 
     def close(self) -> None:
@@ -120,52 +110,3 @@ def in_parallel(
 
     with concurrent.futures.ThreadPoolExecutor(clients) as pool:
         return [outcome for outcomes in pool.map(run, range(clients)) for outcome in outcomes]
-
-
-@contextlib.contextmanager
-def running(command: list[str | Path], environment: dict[str, str]) -> "Iterator[subprocess.Popen[bytes]]":
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def with_bucket(server: Server) -> Server:
-    deadline = time.monotonic() + 60
-    while True:
-        try:
-            with contextlib.closing(server.connect()) as client:
-                client.call("PUT", "")
-            return server
-        except OSError:
-            if time.monotonic() > deadline or server.process.poll() is not None:
-                raise
-            time.sleep(0.1)
-
-
-@contextlib.contextmanager
-def start_headrace(program: Path, folder: Path) -> Iterator[Server]:
-    folder.mkdir()
-    keys = {"HEADRACE_ACCESS_KEY": ACCESS_KEY, "HEADRACE_SECRET_KEY": SECRET_KEY}
-    with running([program.resolve(), "serve", folder, "--listen", "127.0.0.1:0", "--json"], keys) as process:
-        assert process.stdout
-        url = json.loads(process.stdout.readline())["url"]
-        yield with_bucket(Server("headrace", process, int(url.rpartition(":")[2])))
-
-
-@contextlib.contextmanager
-def start_minio(folder: Path) -> Iterator[Server]:
-    folder.mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        outside.install("minio") / "bin/minio",
-        "server",
-        "--quiet",
-        f"--address=127.0.0.1:{port}",
-        folder / "data",
-    ]
-    environment = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, "HOME": str(folder)}
-    with running(command, environment | {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}) as process:
-        yield with_bucket(Server("minio", process, port))
