@@ -37,4 +37,19 @@ static_assert(pace_for(8 * kMiB, 16, 4 * kMiB).stage_bytes == 2 * kMiB);
 static_assert(pace_for(16 * kMiB, 16, 4 * kMiB).buffered_piece_bytes == 256 * kKiB);
 static_assert(pace_for(20 * kGiB, 16, 4 * kMiB).buffered_piece_bytes == 2 * kMiB);
 
+/// The GPU idles until a long transfer's first stage is full, and the cores once its last is. Short pieces near both
+/// ends let all threads share those stages.
+constexpr Pace taper(Pace pace, uint64_t planned_bytes, uint64_t transfer_bytes) {
+  if (pace.brief || pace.buffered_piece_bytes == pace.stage_bytes) return pace;
+  const uint64_t to_an_end = std::min(planned_bytes, transfer_bytes - std::min(planned_bytes, transfer_bytes));
+  const uint64_t wanted = std::max<uint64_t>(std::bit_floor(to_an_end / 8), pace.stage_bytes / 16);
+  pace.buffered_piece_bytes = static_cast<uint32_t>(std::min<uint64_t>(wanted, pace.buffered_piece_bytes));
+  return pace;
+}
+
+static_assert(taper(pace_for(kGiB, 16, 4 * kMiB), 0, kGiB).buffered_piece_bytes == 256 * kKiB);
+static_assert(taper(pace_for(kGiB, 16, 4 * kMiB), 16 * kMiB, kGiB).buffered_piece_bytes == 2 * kMiB);
+static_assert(taper(pace_for(kGiB, 16, 4 * kMiB), kGiB - 4 * kMiB, kGiB).buffered_piece_bytes == 512 * kKiB);
+static_assert(taper(pace_for(kGiB, 1, 4 * kMiB), 0, kGiB).buffered_piece_bytes == 4 * kMiB);
+
 }  // namespace headrace::io

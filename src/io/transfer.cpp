@@ -111,8 +111,9 @@ class Transfer {
         {.threads = threads - (leaves_a_core ? 1 : 0),
          .linger = pace.brief ? kLinger : 0us,
          .owner_is_busy = reads_ && !pace.brief && threads >= kThreadsToSpareOne && path_.device.is_gpu()});
-    if (!planner_.fill(stage, pace)) return false;
+    if (!planner_.fill(stage, taper(pace, planned_bytes_, total_bytes_))) return false;
     for (Errand& errand : stage.errands) {
+      planned_bytes_ += errand.piece.bytes;
       errand.demotes = reads_ && pace.brief && errand.piece.bytes <= kLargestDemotedBytes &&
                        path_.mover.dislikes_core_caches(*errand.job);
     }
@@ -232,6 +233,7 @@ class Transfer {
   const Node::Presence presence_;
   const Shelf<Workbench>::Loan bench_;
   Planner planner_;
+  uint64_t planned_bytes_ = 0;
   bool all_planned_ = false;
   bool stopped_ = false;
 };
