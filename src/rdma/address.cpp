@@ -6,8 +6,8 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "rdma/ip.hpp"
 #include "rdma/lists.hpp"
-#include "rdma/socket.hpp"
 
 namespace headrace::rdma {
 namespace {

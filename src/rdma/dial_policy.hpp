@@ -1,6 +1,6 @@
 #pragma once
 
-// A token comes from outside, and tells the server where to connect. These pure functions say where it may.
+// A token comes from outside, and tells the server where to connect. This pure function says where it may.
 
 #include <optional>
 #include <vector>
@@ -15,8 +15,6 @@ struct DialPolicy {
   std::vector<Subnet> rdma_subnets;
   std::vector<Address> own_addresses;  ///< A requester on loopback is on this machine, and may name any of them.
 };
-
-bool is_link_local(const Address& address);
 
 /// Errc::permission_denied, with EPERM and the reason, unless `host` may be dialled.
 Status may_dial(const DialPolicy& policy, const Address& host, const std::optional<Address>& requester);

@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "base/text.hpp"
-#include "rdma/dial_policy.hpp"
 #include "rdma/socket.hpp"
 
 namespace headrace::rdma {

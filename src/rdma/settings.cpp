@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "headrace/rdma/client.hpp"
+#include "rdma/ip.hpp"
 #include "rdma/lists.hpp"
-#include "rdma/socket.hpp"
 
 namespace headrace::rdma {
 namespace {

@@ -3,33 +3,16 @@
 #include <netinet/in.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <span>
 #include <utility>
 
-#include "headrace/rdma/address.hpp"
 #include "headrace/request.hpp"
 #include "os/descriptor.hpp"
+#include "rdma/ip.hpp"
 
 namespace headrace::rdma {
 
 using os::Descriptor;
-
-inline constexpr size_t kIpv4Offset = 12;
-
-constexpr Address ipv4(uint8_t a, uint8_t b, uint8_t c, uint8_t d) {
-  return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d}};
-}
-
-constexpr bool is_ipv4(const Address& address) {
-  const Address any = ipv4(0, 0, 0, 0);
-  return std::equal(any.bytes.begin(), any.bytes.begin() + kIpv4Offset, address.bytes.begin());
-}
-
-constexpr bool is_loopback(const Address& address) {
-  constexpr Address kOne{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
-  return is_ipv4(address) ? address.bytes[kIpv4Offset] == 127 : address == kOne;
-}
 
 struct Endpoint {
   Address address;

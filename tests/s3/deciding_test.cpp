@@ -1,9 +1,12 @@
 // The parts of the client that send nothing.
 
+#include <arpa/inet.h>
+
 #include <array>
 #include <random>
 #include <utility>
 
+#include "rdma/socket.hpp"
 #include "s3/client/plan.hpp"
 #include "s3/client/target.hpp"
 #include "s3/client/token_rule.hpp"
@@ -103,10 +106,23 @@ TEST(AddressGuards, JudgeByTheAddressAlone) {
   for (const char* url : {"http://127.0.0.1.example.com/", "http://169.254.170.2@example.com/", "file:///a"}) {
     EXPECT_FALSE(config::is_container_agent(url)) << url;
   }
-  using Octets = std::vector<unsigned char>;
-  EXPECT_TRUE(http::is_metadata_address(Octets{169, 254, 1, 2}));
-  EXPECT_TRUE(http::is_metadata_address(Octets{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 169, 254, 1, 2}));
-  EXPECT_FALSE(http::is_metadata_address(Octets{192, 0, 2, 1}));
+}
+
+bool is_metadata(const char* text) {
+  return http::is_metadata_address(*rdma::SocketAddress({must(rdma::parse_address(text))}).get());
+}
+
+TEST(AddressGuards, KnowEveryCloudsMetadataService) {
+  for (const char* text : {"169.254.1.2", "::169.254.169.254", "64:ff9b::169.254.169.254", "fe80::1", "fd00:ec2::254",
+                           "fd20:ce::254", "100.100.100.200", "168.63.129.16", "192.0.0.192"}) {
+    EXPECT_TRUE(is_metadata(text)) << text;
+  }
+  for (const char* text : {"192.0.2.1", "127.0.0.1", "::1", "64:ff9b::192.0.2.1", "fec0::1"}) {
+    EXPECT_FALSE(is_metadata(text)) << text;
+  }
+  sockaddr_in6 mapped{.sin6_family = AF_INET6};
+  ASSERT_EQ(inet_pton(AF_INET6, "::ffff:169.254.1.2", &mapped.sin6_addr), 1);
+  EXPECT_TRUE(http::is_metadata_address(reinterpret_cast<const sockaddr&>(mapped)));
 }
 
 TEST(CredentialCache, RefreshesAheadAndOutlastsAFailure) {

@@ -1,6 +1,6 @@
 #include "rdma/client/tcp_desk.hpp"
 
-#include "rdma/dial_policy.hpp"
+#include "rdma/ip.hpp"
 
 namespace headrace::rdma {
 namespace {

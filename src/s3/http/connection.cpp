@@ -2,7 +2,6 @@
 
 #include <curl/curl.h>
 #include <fmt/format.h>
-#include <netinet/in.h>
 
 #include <algorithm>
 #include <array>
@@ -26,14 +25,6 @@ constexpr size_t kLongestDocument = 16 * kMiB;  // A page of 1,000 of the longes
 // body still comes whole, so that its socket can be kept though nobody reads it.
 constexpr size_t kUsualSurplusBytes = 64 * kKiB;
 constexpr int kStopCheckMilliseconds = 50;
-
-std::span<const unsigned char> bytes_of(const sockaddr& address) {
-  const auto view = [](const auto& bytes) {
-    return std::span(reinterpret_cast<const unsigned char*>(&bytes), sizeof bytes);
-  };
-  if (address.sa_family == AF_INET) return view(reinterpret_cast<const sockaddr_in&>(address).sin_addr);
-  return view(reinterpret_cast<const sockaddr_in6&>(address).sin6_addr);
-}
 
 bool fits_in_header(std::string_view text) {
   return std::ranges::none_of(text, [](unsigned char letter) { return letter < ' ' && letter != '\t'; });
@@ -103,7 +94,7 @@ struct Connection::Callbacks {
   }
 
   static curl_socket_t open_socket(Connection* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
-    if (self->request_.follows_redirects && is_metadata_address(bytes_of(address->addr))) {
+    if (self->request_.follows_redirects && is_metadata_address(address->addr)) {
       guarded(*self, [&] { self->failure_ = Error{Errc::permission_denied, "it leads to a metadata address"}; });
       return CURL_SOCKET_BAD;
     }

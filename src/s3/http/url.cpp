@@ -3,11 +3,12 @@
 #include <arpa/inet.h>
 #include <curl/curl.h>
 
-#include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "base/text.hpp"
+#include "rdma/ip.hpp"
 
 namespace headrace::s3::http {
 namespace {
@@ -17,10 +18,6 @@ std::string part_of(CURLU* url, CURLUPart part, unsigned flags = 0) {
   curl_url_get(url, part, &text, flags);
   const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
   return text != nullptr ? text : "";
-}
-
-bool has_prefix(std::span<const unsigned char> address, std::initializer_list<unsigned char> prefix) {
-  return address.size() >= prefix.size() && std::ranges::equal(address.first(prefix.size()), prefix);
 }
 
 }  // namespace
@@ -51,12 +48,16 @@ bool is_loopback(std::string_view host) {
   return host == "localhost" || host == "[::1]";
 }
 
-bool is_metadata_address(std::span<const unsigned char> address) {
-  if (address.size() == 16 && has_prefix(address, {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}))
-    address = address.last(4);
-  if (address.size() == 4) return has_prefix(address, {169, 254}) || has_prefix(address, {100, 100, 100, 200});
-  const bool link_local = has_prefix(address, {0xfe}) && address.size() > 1 && (address[1] & 0xc0) == 0x80;
-  return link_local || has_prefix(address, {0xfd, 0x00, 0x0e, 0xc2});
+bool is_metadata_address(const sockaddr& address) {
+  rdma::Address named = rdma::ipv4(0, 0, 0, 0);
+  if (address.sa_family == AF_INET) {
+    std::memcpy(&named.bytes[rdma::kIpv4Offset], &reinterpret_cast<const sockaddr_in&>(address).sin_addr,
+                sizeof(in_addr));
+  } else {
+    std::memcpy(named.bytes.data(), &reinterpret_cast<const sockaddr_in6&>(address).sin6_addr, sizeof(in6_addr));
+  }
+  const rdma::Address host = rdma::destination_of(named);
+  return rdma::is_link_local(host) || rdma::is_cloud_metadata(host);
 }
 
 }  // namespace headrace::s3::http

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <span>
+#include <sys/socket.h>
+
 #include <string>
 #include <string_view>
 
@@ -28,7 +29,7 @@ Result<Url> parse_url(std::string_view text);
 /// By its spelling alone: no name is looked up.
 bool is_loopback(std::string_view host);
 
-/// Whether an address of 4 or 16 bytes is link-local or otherwise that of a cloud's metadata service.
-bool is_metadata_address(std::span<const unsigned char> address);
+/// Whether an address of AF_INET or AF_INET6 is link-local or otherwise that of a cloud's metadata service.
+bool is_metadata_address(const sockaddr& address);
 
 }  // namespace headrace::s3::http
