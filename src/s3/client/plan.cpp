@@ -17,9 +17,8 @@ constexpr uint64_t kLeastPieceBytes = 2 * kMiB;
 std::vector<Fetch> plan_reads(std::span<const Want> wants, const ReadRules& rules) {
   std::vector<size_t> order(wants.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t index) {
-    return std::pair(reinterpret_cast<uintptr_t>(wants[index].object), wants[index].offset);
-  });
+  std::ranges::stable_sort(
+      order, {}, [&](size_t index) { return std::pair(address_of(wants[index].object), wants[index].offset); });
 
   // A short read is cut finer, so that it still gets every connection.
   uint64_t total_bytes = 0;
@@ -55,7 +54,7 @@ Result<PartPlan> plan_parts(uint64_t total_bytes, uint64_t preferred_part_bytes)
   if (total_bytes > kMostParts * kLargestPutBytes) {
     return Error{Errc::invalid_argument, "an object has at most " + format_size(kMostParts * kLargestPutBytes)};
   }
-  const uint64_t least_bytes = (total_bytes + kMostParts - 1) / kMostParts;
+  const uint64_t least_bytes = divide_up(total_bytes, kMostParts);
   return PartPlan{total_bytes, least_bytes > preferred_part_bytes ? align_up(least_bytes, kMiB) : preferred_part_bytes};
 }
 

@@ -38,7 +38,7 @@ bool took_token(const http::Head& head) {
 
 Verdict Verdict::declined(const http::Head& head) {
   constexpr size_t kLongestCause = 200;
-  return {.cause = std::string(head.header("x-headrace-rdma-declined").substr(0, kLongestCause))};
+  return {.cause = std::string(head.header(protocol::kRdmaDeclinedCause).substr(0, kLongestCause))};
 }
 
 TokenDesk::TokenDesk(Store& store, RdmaSource source)

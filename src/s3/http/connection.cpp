@@ -153,9 +153,7 @@ Status Connection::configure() {
 #endif
   }
 
-  if (request_.method == "HEAD") {
-    set(CURLOPT_NOBODY, 1L);
-  } else if (request_.method != "GET") {
+  if (request_.method != "GET") {
     set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     set(CURLOPT_UPLOAD, request_.method == "DELETE" ? 0L : 1L);
     set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request_.body.size_bytes));

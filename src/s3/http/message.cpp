@@ -1,6 +1,5 @@
 #include "s3/http/message.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "base/text.hpp"
@@ -13,11 +12,6 @@ Body Body::of(std::string text) {
             std::memcpy(into.data(), text.data() + offset, into.size());
             return Status();
           }};
-}
-
-std::string_view Head::header(std::string_view name) const {
-  const auto found = std::ranges::find(headers, name, &protocol::Field::name);
-  return found != headers.end() ? found->value : std::string_view();
 }
 
 std::optional<ContentRange> parse_content_range(std::string_view text) {

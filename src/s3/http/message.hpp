@@ -23,7 +23,7 @@ struct Body {
 };
 
 struct Request {
-  std::string method = "GET";
+  std::string method = "GET";  ///< Or PUT, POST or DELETE.
   std::string url;
   Fields headers;
   Body body;
@@ -47,7 +47,7 @@ struct Head {
 
   bool ok() const { return status / 100 == 2; }
   /// Empty if there is none.
-  std::string_view header(std::string_view name) const;
+  std::string_view header(std::string_view name) const { return find_field(headers, name).value_or(""); }
 };
 
 /// "bytes 0-99/1000".

@@ -64,6 +64,11 @@ const unsigned char* as_octets(std::string_view text) { return reinterpret_cast<
 
 }  // namespace
 
+std::optional<std::string_view> find_field(const Fields& fields, std::string_view name) {
+  const auto found = std::ranges::find(fields, name, &Field::name);
+  return found == fields.end() ? std::nullopt : std::optional<std::string_view>(found->value);
+}
+
 std::string uri_encode(std::string_view text) { return escape(text, false); }
 std::string uri_encode_path(std::string_view path) { return escape(path, true); }
 std::optional<std::string> uri_decode(std::string_view text) { return unescape(text, '+'); }

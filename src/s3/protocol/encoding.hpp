@@ -16,6 +16,9 @@ struct Field {
 };
 using Fields = std::vector<Field>;
 
+/// The value of the first field of that name.
+std::optional<std::string_view> find_field(const Fields& fields, std::string_view name);
+
 /// Escapes every byte but A-Z a-z 0-9 - . _ ~, with capital digits, as signatures require.
 std::string uri_encode(std::string_view text);
 /// The same, but slashes stay.

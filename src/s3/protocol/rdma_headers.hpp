@@ -11,7 +11,9 @@ inline constexpr std::string_view kRdmaToken = "x-amz-rdma-token";
 /// Of a response: 200, 204 or 206 if the payload went through the window. Absent, or kRdmaDeclined, if it did not.
 inline constexpr std::string_view kRdmaReply = "x-amz-rdma-reply";
 inline constexpr std::string_view kRdmaDeclined = "501";
-/// Of the response to a GET: how many bytes were written, from the start of the window on.
+/// Of a response, and our own: why the token was declined.
+inline constexpr std::string_view kRdmaDeclinedCause = "x-headrace-rdma-declined";
+/// Of a response: how many bytes were moved, from the start of the window on.
 inline constexpr std::string_view kRdmaBytesTransferred = "x-amz-rdma-bytes-transferred";
 
 }  // namespace headrace::s3::protocol

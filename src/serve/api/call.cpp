@@ -44,7 +44,7 @@ void Call::begin(http::Head head, std::optional<uint64_t> length) {
     head.headers.push_back({std::string(protocol::kRdmaBytesTransferred), std::to_string(*rdma_bytes)});
   } else if (!rdma_declined.empty()) {
     head.headers.push_back({std::string(protocol::kRdmaReply), std::string(protocol::kRdmaDeclined)});
-    head.headers.push_back({"x-headrace-rdma-declined", rdma_declined});
+    head.headers.push_back({std::string(protocol::kRdmaDeclinedCause), rdma_declined});
   }
   exchange.begin(head, length);
 }

@@ -48,7 +48,6 @@ inline constexpr Code kMalformedTrailer{"MalformedTrailerError", 400};
 inline constexpr Code kMalformedXml{"MalformedXML", 400};
 inline constexpr Code kMessageTooLong{"MaxMessageLengthExceeded", 400};
 inline constexpr Code kMetadataTooLarge{"MetadataTooLarge", 400};
-inline constexpr Code kMethodNotAllowed{"MethodNotAllowed", 405};
 inline constexpr Code kMissingContentLength{"MissingContentLength", 411};
 inline constexpr Code kNoSuchBucket{"NoSuchBucket", 404};
 inline constexpr Code kNoSuchKey{"NoSuchKey", 404};

@@ -44,9 +44,4 @@ std::string random_hex(size_t size_bytes) {
   return s3::protocol::to_hex(bytes);
 }
 
-std::optional<std::string_view> find_field(const Fields& fields, std::string_view name) {
-  const auto found = std::ranges::find(fields, name, &Field::name);
-  return found == fields.end() ? std::nullopt : std::optional<std::string_view>(found->value);
-}
-
 }  // namespace headrace::serve

@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "s3/protocol/encoding.hpp"
-
 namespace headrace::serve {
 
 /// The whole text as a decimal number.
@@ -26,8 +24,5 @@ bool is_utf8(std::string_view text);
 
 /// Twice as many hex digits as `size_bytes`, which nobody can guess.
 std::string random_hex(size_t size_bytes);
-
-/// The value of the first field of that name.
-std::optional<std::string_view> find_field(const s3::protocol::Fields& fields, std::string_view name);
 
 }  // namespace headrace::serve
