@@ -2,9 +2,11 @@
 
 #include "serve/api/chunks.hpp"
 #include "serve/api/conditions.hpp"
+#include "serve/api/ranges.hpp"
 #include "serve/api/xml.hpp"
-#include "serve/http/connection.hpp"
 #include "serve/http/endpoint.hpp"
+#include "serve/http/head.hpp"
+#include "serve/http/parser.hpp"
 #include "serve/keys.hpp"
 #include "serve/support.hpp"
 

@@ -24,17 +24,4 @@ Verdict judge(const Conditions& conditions, std::string_view etag, s3::protocol:
 bool lists_etag(std::string_view list, std::string_view etag);
 std::string_view unquote(std::string_view tag);
 
-struct Extent {
-  uint64_t offset = 0;
-  uint64_t size = 0;
-
-  bool operator==(const Extent&) const = default;
-};
-
-/// What a Range header selects. Nothing for one that HTTP lets us ignore: a malformed one, or one of several ranges.
-/// Throws InvalidRange if it selects no byte.
-std::optional<Extent> select_range(std::string_view header, uint64_t object_size);
-/// x-amz-copy-source-range, which must be "bytes=FIRST-LAST" and inside the object.
-Extent select_copy_range(std::string_view header, uint64_t object_size);
-
 }  // namespace headrace::serve::api

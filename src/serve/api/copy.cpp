@@ -4,6 +4,7 @@
 #include "serve/api/metadata.hpp"
 #include "serve/api/operations.hpp"
 #include "serve/api/payload.hpp"
+#include "serve/api/ranges.hpp"
 
 namespace headrace::serve::api {
 namespace {

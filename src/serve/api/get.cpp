@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "s3/protocol/rdma_headers.hpp"
+#include "serve/api/conditions.hpp"
 #include "serve/api/lookup.hpp"
 #include "serve/api/metadata.hpp"
 #include "serve/api/operations.hpp"
+#include "serve/api/ranges.hpp"
 #include "serve/api/rdma_pump.hpp"
 
 namespace headrace::serve::api {

@@ -24,6 +24,8 @@ void get_object_tagging(Call& call);
 
 // put.cpp
 void put_object(Call& call);
+
+// delete.cpp
 void delete_object(Call& call);
 void delete_objects(Call& call);
 

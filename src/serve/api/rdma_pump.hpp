@@ -7,7 +7,7 @@
 #include "headrace/rdma/server.hpp"
 #include "serve/api/call.hpp"
 #include "serve/api/chunks.hpp"
-#include "serve/api/conditions.hpp"
+#include "serve/api/ranges.hpp"
 #include "serve/base/gate.hpp"
 
 namespace headrace::serve::api {

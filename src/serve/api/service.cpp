@@ -104,16 +104,17 @@ void Service::note(const Call& call) {
               .rdma_declined = !call.rdma_declined.empty(),
               .seconds = std::chrono::duration<double>(Call::Clock::now() - call.started).count()};
   if (call.rdma_bytes) (entry.method == "GET" ? entry.sent_bytes : entry.received_bytes) = *call.rdma_bytes;
+  note(entry);
+}
+
+void Service::note(const Entry& entry) {
   metrics_.add(entry);
   if (log_ != nullptr) log_->add(entry);
 }
 
 std::string Service::refuse(const Fault& fault, const std::string& peer) {
   const std::string id = next_id();
-  const Entry entry{
-      .id = id, .peer = peer, .operation = "Unknown", .status = fault.code.status, .error = fault.code.name};
-  metrics_.add(entry);
-  if (log_ != nullptr) log_->add(entry);
+  note({.id = id, .peer = peer, .operation = "Unknown", .status = fault.code.status, .error = fault.code.name});
   return std::string(kXmlDeclaration) + error_document(fault, "", id);
 }
 

@@ -1,6 +1,10 @@
 #pragma once
 
-#include "serve/api/journal.hpp"
+#include <atomic>
+
+#include "serve/api/access_log.hpp"
+#include "serve/api/call.hpp"
+#include "serve/api/metrics.hpp"
 
 namespace headrace::serve::api {
 
@@ -23,6 +27,7 @@ class Service final : public http::Handler {
   void authorise(const Call& call, Rights needed) const;
   void report_fault(Call& call, const Fault& fault) const;
   void note(const Call& call);
+  void note(const Entry& entry);
 
   Backend backend_;
   AccessLog* log_;

@@ -14,9 +14,6 @@ struct Site {
   std::atomic<bool> stopping = false;
 };
 
-/// The status line and the headers, down to the blank line. A byte that could end a line becomes a space.
-std::string format_head(const Head& head, std::optional<uint64_t> length, bool keep_alive);
-
 /// Answers the requests of one socket, one after another, on the thread that calls run().
 class Connection final : private Exchange {
  public:

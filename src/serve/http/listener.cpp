@@ -9,6 +9,7 @@
 #include <array>
 
 #include "serve/base/threads.hpp"
+#include "serve/http/head.hpp"
 
 namespace headrace::serve::http {
 namespace {
@@ -124,10 +125,9 @@ bool Listener::make_room() {
 
 /// Never waits. Under TLS an answer would need a handshake, so there the connection just closes.
 void Listener::turn_away(int socket, const std::string& peer) {
-  const std::string body = site_.handler.refuse({kSlowDown, "The server has as many connections as it allows"}, peer);
+  const Fault fault(kSlowDown, "The server has as many connections as it allows", {{"Retry-After", "1"}});
+  const std::string response = format_refusal(fault, site_.handler.refuse(fault, peer));
   if (site_.tls) return;
-  const Head head{kSlowDown.status, {{"Content-Type", "application/xml"}, {"Retry-After", "1"}}};
-  const std::string response = format_head(head, body.size(), false) + body;
   send(socket, response.data(), response.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   shutdown(socket, SHUT_WR);
   std::array<char, 4096> unwanted{};

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "serve/api/conditions.hpp"
+#include "serve/api/ranges.hpp"
 #include "serve/api/routes.hpp"
 #include "serve/http/parser.hpp"
 #include "serve/store/names.hpp"
