@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 
+#include "os/thread.hpp"
 #include "serve/api/rdma_pump.hpp"
 #include "serve/api/service.hpp"
-#include "serve/base/threads.hpp"
 #include "serve/http/listener.hpp"
 
 namespace headrace::serve {
@@ -81,20 +81,19 @@ std::optional<rdma::Choice> Server::rdma_choice() const {
 }
 
 Result<Server::Summary> Server::run(const std::function<bool()>& should_stop) {
+  std::stop_source ended;
+  const auto sweep = [&] { sweep_until(ended.get_token(), *parts_->store); };
+  const Result<std::jthread> sweeper =
+      parts_->settings.read_only ? std::jthread() : os::start_thread("serve-sweep", {}, sweep);
+  if (!sweeper) return sweeper.error();
+
+  // Not on the caller's thread, where a log that is a closed pipe would raise SIGPIPE.
   Summary summary;
-  try {
-    std::jthread sweeper;
-    if (!parts_->settings.read_only) {
-      sweeper =
-          start_quiet_thread("serve-sweep", [&](const std::stop_token& stop) { sweep_until(stop, *parts_->store); });
-    }
-    // Not on the caller's thread, where a log that is a closed pipe would raise SIGPIPE.
-    start_quiet_thread("serve-accept", [&](const std::stop_token&) {
-      summary.cut_off = parts_->listener->run(should_stop);
-    }).join();
-  } catch (const std::system_error& failure) {
-    return Error::from_errno(failure.code().value(), "cannot start a thread");
-  }
+  Result<std::jthread> acceptor =
+      os::start_thread("serve-accept", {}, [&] { summary.cut_off = parts_->listener->run(should_stop); });
+  if (acceptor) acceptor->join();
+  ended.request_stop();
+  if (!acceptor) return acceptor.error();
   summary.requests = parts_->service->requests();
   return summary;
 }

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "serve/base/threads.hpp"
+#include "os/thread.hpp"
 #include "serve/http/head.hpp"
 
 namespace headrace::serve::http {
@@ -97,10 +97,9 @@ void Listener::accept_one() {
   if (!make_room()) return turn_away(socket.get(), peer);
   tune_socket(socket.get(), settings_.idle_timeout);
   Client& client = clients_.emplace_back(std::move(socket));
-  try {
-    client.thread =
-        start_quiet_thread("serve", [this, &client, peer](const std::stop_token&) { serve_client(client, peer); });
-  } catch (const std::system_error&) {
+  if (auto thread = os::start_thread("serve", {}, [this, &client, peer] { serve_client(client, peer); })) {
+    client.thread = *std::move(thread);
+  } else {
     turn_away(client.socket.get(), peer);
     clients_.pop_back();
   }
