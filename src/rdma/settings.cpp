@@ -1,10 +1,9 @@
 #include "headrace/rdma/settings.hpp"
 
 #include <cerrno>
-#include <charconv>
-#include <cmath>
-#include <cstdlib>
 
+#include "base/duration.hpp"
+#include "base/settings_reader.hpp"
 #include "base/text.hpp"
 #include "headrace/rdma/client.hpp"
 #include "rdma/ip.hpp"
@@ -34,39 +33,9 @@ Result<std::vector<std::string>> parse_names(std::string_view text) {
 
 Result<std::vector<Detour>> parse_detours(std::string_view text) { return parse_list(text, parse_detour); }
 
-Result<std::chrono::milliseconds> parse_seconds(std::string_view text) {
-  double seconds = 0;
-  const char* end = text.data() + text.size();
-  const bool is_number = std::from_chars(end - text.size(), end, seconds).ptr == end && !std::isnan(seconds);
-  if (!is_number || seconds < 0.001 || seconds > 86400) {
-    return bad_setting("'" + std::string(text) + "' is not a number of seconds from 0.001 to 86400");
-  }
-  return std::chrono::milliseconds(std::llround(seconds * 1000));
+Result<std::chrono::milliseconds> parse_timeout(std::string_view text) {
+  return parse_duration(text, 1ms, kLongestTimeout);
 }
-
-/// Sets fields from variables until one is bad. An empty variable counts as unset.
-template <typename AnySettings>
-class VariableReader {
- public:
-  explicit VariableReader(AnySettings settings) : settings_(std::move(settings)) {}
-
-  template <typename Value, typename Member>
-  VariableReader& read(const char* name, Result<Value> (*parse)(std::string_view), Member AnySettings::* field) {
-    const char* text = secure_getenv(name);
-    if (!status_ || text == nullptr || trim(text).empty()) return *this;
-    const Result<Value> value = parse(trim(text));
-    if (value) settings_.*field = *value;
-    const Status valid = value ? settings_.validate() : value.error();
-    if (!valid) status_ = within(name, valid.error());
-    return *this;
-  }
-
-  Result<AnySettings> result() const { return status_ ? Result<AnySettings>(settings_) : status_.error(); }
-
- private:
-  AnySettings settings_;
-  Status status_;
-};
 
 Status check_timeout(std::chrono::milliseconds timeout) {
   return timeout > 0ms && timeout <= kLongestTimeout ? Status() : bad_setting("the timeout must be from 1 ms to a day");
@@ -133,13 +102,13 @@ Result<Detour> parse_detour(std::string_view text) {
 }
 
 Result<ClientSettings> ClientSettings::with_environment() const {
-  return VariableReader(*this)
+  return SettingsReader(*this)
       .read("HEADRACE_RDMA_TRANSPORT", parse_transport, &ClientSettings::transport)
       .read("HEADRACE_RDMA_NICS", parse_names, &ClientSettings::nics)
       .read("HEADRACE_RDMA_ADDRESS", parse_address, &ClientSettings::address)
       .read("HEADRACE_RDMA_BALANCING", parse_balancing, &ClientSettings::balancing)
       .read("HEADRACE_RDMA_ROUTING", parse_detours, &ClientSettings::routing)
-      .read("HEADRACE_RDMA_TIMEOUT", parse_seconds, &ClientSettings::timeout)
+      .read("HEADRACE_RDMA_TIMEOUT", parse_timeout, &ClientSettings::timeout)
       .result();
 }
 
@@ -155,11 +124,11 @@ Status ClientSettings::validate() const {
 }
 
 Result<ServerSettings> ServerSettings::with_environment() const {
-  return VariableReader(*this)
+  return SettingsReader(*this)
       .read("HEADRACE_RDMA_TRANSPORT", parse_transport, &ServerSettings::transport)
       .read("HEADRACE_RDMA_NICS", parse_names, &ServerSettings::nics)
       .read("HEADRACE_RDMA_ALLOW", parse_subnets, &ServerSettings::allow)
-      .read("HEADRACE_RDMA_TIMEOUT", parse_seconds, &ServerSettings::timeout)
+      .read("HEADRACE_RDMA_TIMEOUT", parse_timeout, &ServerSettings::timeout)
       .result();
 }
 

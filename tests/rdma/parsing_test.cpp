@@ -177,6 +177,7 @@ TEST(Variables, SetTheirFields) {
   EXPECT_EQ(must(client("HEADRACE_RDMA_BALANCING", "maxminfit")).balancing, Balancing::max_min_fit);
   EXPECT_EQ(must(client("HEADRACE_RDMA_ROUTING", "SYS_MEM,p2p")).routing, (std::vector{Detour::sys_mem, Detour::p2p}));
   EXPECT_EQ(must(client("HEADRACE_RDMA_TIMEOUT", "0.25")).timeout.count(), 250);
+  EXPECT_EQ(must(settings_with<ServerSettings>("HEADRACE_RDMA_TIMEOUT", "5s")).timeout.count(), 5000);
   EXPECT_EQ(must(settings_with<ServerSettings>("HEADRACE_RDMA_ALLOW", "10.0.0.0/8 ::1")).allow.size(), 2U);
 }
 
@@ -189,7 +190,7 @@ TEST(Variables, ABadOneIsNamed) {
                                                                   {"HEADRACE_RDMA_TIMEOUT", "0"},
                                                                   {"HEADRACE_RDMA_TIMEOUT", "nan"},
                                                                   {"HEADRACE_RDMA_TIMEOUT", "1e99"},
-                                                                  {"HEADRACE_RDMA_TIMEOUT", "5s"}}) {
+                                                                  {"HEADRACE_RDMA_TIMEOUT", "5 weeks"}}) {
     EXPECT_TRUE(fails(settings_with<ClientSettings>(name, value), Errc::invalid_argument, name)) << value;
   }
   EXPECT_TRUE(fails(ServerSettings{.tuning = {.retry_count = 8}}.validate(), Errc::invalid_argument, "retry"));

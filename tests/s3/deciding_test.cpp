@@ -70,6 +70,13 @@ TEST_F(AwsSettings, FilesReadTheSameHoweverTheyWereSaved) {
   }
 }
 
+TEST_F(AwsSettings, TheTimeoutTakesFractionsAndUnits) {
+  for (const auto& [text, count] : {std::pair("0.5", 500), std::pair("30", 30'000), std::pair("250ms", 250)}) {
+    variables["HEADRACE_S3_TIMEOUT"] = text;
+    EXPECT_EQ(must(load()).timeout.count(), count) << text;
+  }
+}
+
 TEST_F(AwsSettings, MistakesSayWhereTheyStand) {
   for (const auto& [name, value] : std::map<std::string, std::string>{{"AWS_ENDPOINT_URL", "localhost:9000"},
                                                                       {"AWS_REGION", "a.example/"},
@@ -77,6 +84,7 @@ TEST_F(AwsSettings, MistakesSayWhereTheyStand) {
                                                                       {"AWS_ACCESS_KEY_ID", "alone"},
                                                                       {"HEADRACE_S3_PART_SIZE", "1m"},
                                                                       {"HEADRACE_S3_CONNECTIONS", "4294967297"},
+                                                                      {"HEADRACE_S3_TIMEOUT", "0"},
                                                                       {"HEADRACE_S3_RDMA", "maybe"}}) {
     variables = {{name, value}};
     EXPECT_TRUE(fails(load(), Errc::invalid_argument, name));

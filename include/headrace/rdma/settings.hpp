@@ -57,7 +57,7 @@ struct HEADRACE_API ClientSettings {
   Balancing balancing = Balancing::round_robin;
   /// HEADRACE_RDMA_ROUTING: the first that is possible is taken (rdma_dynamic_routing_order). Empty goes straight.
   std::vector<Detour> routing;
-  /// HEADRACE_RDMA_TIMEOUT, in seconds: how long a server may stall in the middle of a message.
+  /// HEADRACE_RDMA_TIMEOUT: how long a server may stall in the middle of a message.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
   /// How long a NIC is passed over after one of its grants was abandoned.
   std::chrono::milliseconds failback_delay = std::chrono::seconds(10);
@@ -95,7 +95,7 @@ struct HEADRACE_API ServerSettings {
   std::vector<Subnet> allow;
   /// While `allow` is empty, tokens may name any address. Link-local and cloud metadata addresses are never dialled.
   bool dial_anywhere = false;
-  /// HEADRACE_RDMA_TIMEOUT, in seconds: a transfer fails once its connection has made no progress for this long.
+  /// HEADRACE_RDMA_TIMEOUT: a transfer fails once its connection has made no progress for this long.
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
   /// The pause between looks at a completion queue, in the short while before a thread goes to sleep on it.
   std::chrono::nanoseconds poll_delay{0};

@@ -62,7 +62,7 @@ struct HEADRACE_API Settings {
   unsigned max_attempts = 8;
   /// The longest wait before the second try. It doubles with each one, up to 20 s.
   std::chrono::milliseconds first_backoff{100};
-  /// HEADRACE_S3_TIMEOUT, in seconds: a try fails once no byte has moved for this long.
+  /// HEADRACE_S3_TIMEOUT: a try fails once no byte has moved for this long.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
   /// HEADRACE_S3_CONNECTIONS: the requests that one call keeps going at once.
   unsigned connections = 16;

@@ -8,7 +8,10 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <functional>
 
+#include "base/duration.hpp"
+#include "base/settings_reader.hpp"
 #include "base/text.hpp"
 #include "s3/config/credential_chain.hpp"
 #include "s3/http/url.hpp"
@@ -32,17 +35,8 @@ Result<Enum> parse_word(std::string_view text, std::span<const std::string_view>
   return Error{Errc::invalid_argument, fmt::format("'{}' is not one of {}", text, fmt::join(names, ", "))};
 }
 
-/// One that is too large stays too large.
-Result<unsigned> parse_small_count(std::string_view text) {
-  const Result<uint64_t> count = parse_count(text);
-  if (!count) return count.error();
-  return static_cast<unsigned>(std::min<uint64_t>(*count, UINT32_MAX));
-}
-
-Result<std::chrono::milliseconds> parse_seconds(std::string_view text) {
-  const Result<unsigned> count = parse_small_count(text);
-  if (!count) return count.error();
-  return std::chrono::seconds(*count);
+Result<std::chrono::milliseconds> parse_timeout(std::string_view text) {
+  return parse_duration(text, std::chrono::milliseconds(1), kLongestWait);
 }
 
 Status check_endpoint(const std::string& endpoint) {
@@ -51,25 +45,6 @@ Status check_endpoint(const std::string& endpoint) {
   if (!url->query.empty()) return Error{Errc::invalid_argument, "the endpoint must have no query"};
   return {};
 }
-
-/// Stores values one by one and checks after each, so that an error can say which was at fault.
-class SettingsReader {
- public:
-  template <typename T, typename Parser>
-  void take(T Settings::* member, const config::Value& value, const Parser& parse) {
-    if (!value || !status_) return;
-    const Result<T> parsed = parse(value.text);
-    if (parsed) settings_.*member = *parsed;
-    const Status valid = parsed ? settings_.validate() : parsed.error();
-    if (!valid) status_ = within(value.origin, valid.error());
-  }
-
-  Result<Settings> finish() const { return status_ ? Result<Settings>(settings_) : status_.error(); }
-
- private:
-  Settings settings_;
-  Status status_;
-};
 
 }  // namespace
 
@@ -109,22 +84,24 @@ Result<Settings> load_settings(const Variables& variables, std::string_view prof
   const Result<Profile> profile = Profile::load(variables, profile_name);
   if (!profile) return profile.error();
 
-  const auto as_text = [](const std::string& text) { return text; };
   const auto as_path = [&](std::string_view text) { return profile->expand_path(text); };
   const auto as_addressing = [](std::string_view text) { return parse_word<Addressing>(text, kAddressingNames); };
   const auto as_checksum = [](std::string_view text) { return parse_word<Checksum>(text, kChecksumNames); };
-  SettingsReader reader;
-  reader.take(&Settings::endpoint, profile->endpoint("s3"), as_text);
-  reader.take(&Settings::region, profile->find({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region"), as_text);
-  reader.take(&Settings::ca_bundle, profile->find({"AWS_CA_BUNDLE"}, "ca_bundle"), as_path);
-  reader.take(&Settings::addressing, profile->find({"HEADRACE_S3_ADDRESSING"}, "s3.addressing_style"), as_addressing);
-  reader.take(&Settings::max_attempts, profile->find({"AWS_MAX_ATTEMPTS"}, "max_attempts"), parse_small_count);
-  reader.take(&Settings::timeout, profile->variable("HEADRACE_S3_TIMEOUT"), parse_seconds);
-  reader.take(&Settings::connections, profile->variable("HEADRACE_S3_CONNECTIONS"), parse_small_count);
-  reader.take(&Settings::part_bytes, profile->variable("HEADRACE_S3_PART_SIZE"), parse_size);
-  reader.take(&Settings::checksum, profile->variable("HEADRACE_S3_CHECKSUM"), as_checksum);
-  reader.take(&Settings::rdma, profile->variable("HEADRACE_S3_RDMA"), parse_rdma_policy);
-  Result<Settings> settings = reader.finish();
+  SettingsReader<Settings> reader;
+  const auto take = [&](auto field, const Value& value, const auto& parse) {
+    reader.take(value.origin, value.text, parse, field);
+  };
+  take(&Settings::endpoint, profile->endpoint("s3"), std::identity());
+  take(&Settings::region, profile->find({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region"), std::identity());
+  take(&Settings::ca_bundle, profile->find({"AWS_CA_BUNDLE"}, "ca_bundle"), as_path);
+  take(&Settings::addressing, profile->find({"HEADRACE_S3_ADDRESSING"}, "s3.addressing_style"), as_addressing);
+  take(&Settings::max_attempts, profile->find({"AWS_MAX_ATTEMPTS"}, "max_attempts"), parse_small_count);
+  take(&Settings::timeout, profile->variable("HEADRACE_S3_TIMEOUT"), parse_timeout);
+  take(&Settings::connections, profile->variable("HEADRACE_S3_CONNECTIONS"), parse_small_count);
+  take(&Settings::part_bytes, profile->variable("HEADRACE_S3_PART_SIZE"), parse_size);
+  take(&Settings::checksum, profile->variable("HEADRACE_S3_CHECKSUM"), as_checksum);
+  take(&Settings::rdma, profile->variable("HEADRACE_S3_RDMA"), parse_rdma_policy);
+  Result<Settings> settings = reader.result();
   if (!settings) return settings;
 
   // Whoever names a profile in a call means its keys, as with the --profile of AWS's own tools.
