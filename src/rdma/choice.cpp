@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "rdma/lists.hpp"
+#include "base/text.hpp"
 #include "rdma/verbs/dc.hpp"
 
 namespace headrace::rdma {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,12 +22,6 @@ Result<std::vector<T>> parse_list(std::string_view text, Result<T> (*parse)(std:
     text.remove_prefix(std::min(length + 1, text.size()));
   }
   return entries;
-}
-
-inline std::string join(const std::vector<std::string>& entries, std::string_view separator = ", ") {
-  std::string text;
-  for (const std::string& entry : entries) text.append(text.empty() ? "" : separator).append(entry);
-  return text;
 }
 
 }  // namespace headrace::rdma

@@ -4,7 +4,6 @@
 
 #include "base/align.hpp"
 #include "base/text.hpp"
-#include "rdma/lists.hpp"
 
 namespace headrace::rdma {
 namespace {

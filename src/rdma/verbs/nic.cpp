@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
+#include "base/text.hpp"
 #include "os/fork.hpp"
-#include "rdma/lists.hpp"
 #include "rdma/verbs/cm_id.hpp"
 
 namespace headrace::rdma::verbs {
@@ -104,7 +104,7 @@ Result<Nics> open_nics(const Machine& machine, std::span<const std::string> entr
     if (const Status added = add_binding(*api, binding, nics); !added) return no_rdma(added.error().message);
   }
   if (nics.empty()) {
-    return no_rdma("none of " + join({entries.begin(), entries.end()}) + " is an RDMA NIC with an IP address");
+    return no_rdma("none of " + join(entries) + " is an RDMA NIC with an IP address");
   }
   if (std::ranges::none_of(nics, &Nic::is_up)) return no_rdma("no RDMA port is up (" + join(names_of(nics)) + ")");
   return nics;

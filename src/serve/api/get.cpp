@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "s3/protocol/rdma_headers.hpp"
 #include "serve/api/conditions.hpp"
 #include "serve/api/lookup.hpp"

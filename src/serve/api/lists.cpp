@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "serve/api/metadata.hpp"
 #include "serve/api/operations.hpp"
 #include "serve/store/uploads.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "serve/api/operations.hpp"
 
 namespace headrace::serve::api {

@@ -1,10 +1,11 @@
 #include "serve/api/xml.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <pugixml.hpp>
 
+#include "base/encoding.hpp"
 #include "serve/base/fault.hpp"
-#include "serve/base/strings.hpp"
 
 namespace headrace::serve::api {
 namespace {
@@ -89,7 +90,7 @@ XmlWriter& XmlWriter::close() {
 
 XmlWriter& XmlWriter::text(std::string_view value) {
   while (!value.empty()) {
-    const size_t size = character_size(value);
+    const size_t size = first_character(value).size_bytes;
     const auto first = static_cast<unsigned char>(value[0]);
     if (size == 0 || first == 0) {
       text_ += "\uFFFD";

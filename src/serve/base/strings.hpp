@@ -16,12 +16,6 @@ std::optional<Number> to_number(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-std::string to_lower(std::string_view text);
-
-/// The length of the UTF-8 character that starts the text, or 0 if none does.
-size_t character_size(std::string_view text);
-bool is_utf8(std::string_view text);
-
 /// Twice as many hex digits as `size_bytes`, which nobody can guess.
 std::string random_hex(size_t size_bytes);
 

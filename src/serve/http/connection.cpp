@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.hpp"
 #include "serve/base/files.hpp"
 #include "serve/http/head.hpp"
 

@@ -7,6 +7,8 @@
 #include <boost/beast/http/status.hpp>
 #include <limits>
 
+#include "base/text.hpp"
+
 namespace headrace::serve::http {
 
 namespace beast = boost::beast;

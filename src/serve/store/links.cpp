@@ -11,11 +11,9 @@
 namespace headrace::serve::store {
 namespace {
 
-std::string proc_name(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
-
 std::string real_path_of(int descriptor) {
   std::string path(PATH_MAX, '\0');
-  const ssize_t size = readlink(proc_name(descriptor).c_str(), path.data(), path.size());
+  const ssize_t size = readlink(os::proc_path(descriptor).c_str(), path.data(), path.size());
   if (size <= 0 || size == PATH_MAX) throw Fault(kAccessDenied, "The server cannot tell where a symbolic link leads");
   path.resize(size);
   return path;
@@ -77,7 +75,7 @@ Descriptor Links::follow(int home, int parent, const std::string& name) const {
 Descriptor Links::open_behind(int home, int parent, const std::string& name, mode_t type) const {
   const Descriptor target = follow(home, parent, name);
   if (!target || (stat_of(target.get()).st_mode & S_IFMT) != type) return {};
-  Descriptor opened(open(proc_name(target.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  Descriptor opened(open(os::proc_path(target.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!opened) throw system_fault(errno, "open what a symbolic link leads to");
   return opened;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/encoding.hpp"
 #include "base/text.hpp"
-#include "serve/base/strings.hpp"
 
 namespace headrace::serve::store {
 namespace {

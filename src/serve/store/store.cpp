@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "headrace/units.hpp"
-#include "serve/base/strings.hpp"
 #include "serve/store/changes.hpp"
 #include "serve/store/uploads.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
+#include "base/encoding.hpp"
 #include "serve/api/xml.hpp"
-#include "serve/base/strings.hpp"
 #include "serve/keys.hpp"
 #include "serve/store/record.hpp"
 
@@ -21,7 +21,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     // Ignored: a refusal is a right answer.
   }
   const api::XmlElement written = api::parse_xml(api::XmlWriter("A").add("Key", bytes).finish(), "A");
-  const bool can_be_text = is_utf8(bytes) && bytes.find('\0') == std::string_view::npos;
+  const bool can_be_text = headrace::is_utf8(bytes) && bytes.find('\0') == std::string_view::npos;
   if (written.children.size() != 1 || (can_be_text && written.text_of("Key") != bytes)) std::abort();
   return 0;
 }
