@@ -9,6 +9,7 @@
 #include "rdma/socket.hpp"
 #include "s3/client/plan.hpp"
 #include "s3/client/target.hpp"
+#include "s3/client/token_desk.hpp"
 #include "s3/client/token_rule.hpp"
 #include "s3/config/credential_cache.hpp"
 #include "s3/config/credential_chain.hpp"
@@ -189,6 +190,13 @@ TEST(Plans, UploadsKeepWithinTenThousandParts) {
     EXPECT_EQ((plan.count() - 1) * plan.part_bytes + plan.size_of(plan.count() - 1), size);
   }
   EXPECT_TRUE(fails(plan_parts(UINT64_MAX, 16 * kMiB), Errc::invalid_argument));
+}
+
+TEST(Parsers, CutALongComplaintBetweenCharacters) {
+  std::string words = "a";
+  for (int count = 0; count < 300; ++count) words += "é";
+  EXPECT_EQ(http::parse_fault("<Error><Message>" + words + "</Message></Error>").message, words.substr(0, 399));
+  EXPECT_EQ(Verdict::declined({.headers = {{"x-headrace-rdma-declined", words}}}).cause, words.substr(0, 199));
 }
 
 TEST(Parsers, SurviveMutation) {

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/encoding.hpp"
 #include "s3/client/token_rule.hpp"
 #include "s3/protocol/rdma_headers.hpp"
 
@@ -38,7 +39,7 @@ bool took_token(const http::Head& head) {
 
 Verdict Verdict::declined(const http::Head& head) {
   constexpr size_t kLongestCause = 200;
-  return {.cause = std::string(head.header(protocol::kRdmaDeclinedCause).substr(0, kLongestCause))};
+  return {.cause = std::string(cut_to_bytes(head.header(protocol::kRdmaDeclinedCause), kLongestCause))};
 }
 
 TokenDesk::TokenDesk(Store& store, RdmaSource source)

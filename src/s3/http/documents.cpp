@@ -7,6 +7,7 @@
 #include <pugixml.hpp>
 #include <sstream>
 
+#include "base/encoding.hpp"
 #include "base/text.hpp"
 #include "s3/protocol/dates.hpp"
 #include "s3/protocol/encoding.hpp"
@@ -27,7 +28,7 @@ pugi::xml_document load_xml(std::string_view xml) {
 }
 
 std::string quote_of(const pugi::xml_node& parent, const char* name) {
-  return std::string(trim(parent.child_value(name)).substr(0, kLongestQuote));
+  return std::string(cut_to_bytes(trim(parent.child_value(name)), kLongestQuote));
 }
 
 Error not_understood(std::string_view expected) {
