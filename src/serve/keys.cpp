@@ -4,11 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 
+#include "base/encoding.hpp"
 #include "base/text.hpp"
 #include "headrace/units.hpp"
-#include "serve/base/files.hpp"
-#include "serve/base/strings.hpp"
+#include "os/descriptor.hpp"
 
 namespace headrace::serve {
 namespace {
@@ -18,17 +19,6 @@ constexpr std::string_view kBlanks = " \t";
 
 Error bad_keys(std::string message) { return {Errc::invalid_argument, std::move(message)}; }
 
-/// Keys are ASCII, so UTF-16 needs no more than its zeros removed.
-std::string as_plain_lines(std::string_view text) {
-  for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"}) {
-    if (text.starts_with(mark)) text.remove_prefix(mark.size());
-  }
-  std::string plain(text);
-  std::erase(plain, '\0');
-  if (plain.find('\n') == std::string::npos) std::ranges::replace(plain, '\r', '\n');
-  return plain;
-}
-
 std::string_view take_word(std::string_view& line) {
   const std::string_view word = line.substr(0, line.find_first_of(kBlanks));
   line = trim(line.substr(word.size()));
@@ -37,14 +27,14 @@ std::string_view take_word(std::string_view& line) {
 
 class KeyFile {
  public:
-  Status take_line(std::string_view line) {
+  Status add_line(std::string_view line) {
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) return {};
     if (line.starts_with('[')) return end_pair();
     if (line.starts_with("export ")) take_word(line);
     const size_t equals = line.find('=');
     const std::string_view name = trim(line.substr(0, equals));
     if (equals != std::string_view::npos && name.find_first_of(kBlanks) == std::string_view::npos) {
-      return take_setting(to_lower(name), trim(line.substr(equals + 1)));
+      return add_setting(to_lower(name), trim(line.substr(equals + 1)));
     }
     const std::string_view access_key = take_word(line);
     const std::string_view secret_key = take_word(line);
@@ -61,14 +51,12 @@ class KeyFile {
   std::vector<Credential> credentials;
 
  private:
-  Status take_setting(std::string_view name, std::string_view value) {
+  Status add_setting(std::string_view name, std::string_view value) {
     const bool is_access = name == "aws_access_key_id" || name == "headrace_access_key";
     if (!is_access && name != "aws_secret_access_key" && name != "headrace_secret_key") return {};
-    value = take_word(value);
-    const bool is_quoted = value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'');
     auto& half = is_access ? access_key_ : secret_key_;
     if (half) return end_pair();
-    half = is_quoted ? value.substr(1, value.size() - 2) : value;
+    half = unquoted(take_word(value));
     if (!access_key_ || !secret_key_) return {};
     return add(*std::exchange(access_key_, {}), *std::exchange(secret_key_, {}), Rights::write);
   }
@@ -101,11 +89,12 @@ Result<Credential> make_credential(std::string_view access_key, std::string_view
 }
 
 Result<std::vector<Credential>> parse_keys(std::string_view text) {
-  const std::string plain = as_plain_lines(text);
+  std::string plain = as_utf8(std::string(text));
+  std::erase(plain, '\0');  // Keys are ASCII, so UTF-16 with no byte-order mark needs no more than this.
   KeyFile file;
   text = plain;
   for (size_t number = 1; !text.empty(); ++number) {
-    const Status taken = file.take_line(trim(take_until(text, '\n')));
+    const Status taken = file.add_line(trim(take_line(text)));
     if (!taken) return within(fmt::format("line {}", number), taken.error());
   }
   if (Status paired = file.end_pair(); !paired) return paired.error();
@@ -115,7 +104,7 @@ Result<std::vector<Credential>> parse_keys(std::string_view text) {
 
 Result<std::vector<Credential>> read_keys(const std::string& path) {
   const std::string action = "cannot read keys from " + path;
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return Error::from_errno(errno, action);
   std::string text(kMaxKeyFileBytes + 1, '\0');
   size_t size = 0;

@@ -146,9 +146,10 @@ TEST(Xml, RefusesWhatCouldBeMisread) {
 
 TEST(Keys, ReadAsPeopleWriteThem) {
   const std::vector<Credential> one = {{"me", "s=#/+"}};
-  for (const char* text : {"me s=#/+", "\xEF\xBB\xBF# Ours\r\n\r\n\tme\ts=#/+  # mine\r\n", "# Ours\rme s=#/+\r",
-                           "[default]\nregion = x\naws_access_key_id = me\naws_secret_access_key = s=#/+\n",
-                           "export HEADRACE_SECRET_KEY='s=#/+'\nHEADRACE_ACCESS_KEY=\"me\"\n"}) {
+  for (const char* text :
+       {"me s=#/+", "\xEF\xBB\xBF# Ours\r\n\r\n\tme\ts=#/+  # mine\r\n", "# Ours\rme s=#/+\r", "# Ours\rme s=#/+\n",
+        "[default]\nregion = x\naws_access_key_id = me\naws_secret_access_key = s=#/+\n",
+        "export HEADRACE_SECRET_KEY='s=#/+'\nHEADRACE_ACCESS_KEY=\"me\"\n"}) {
     const auto keys = parse_keys(text);
     EXPECT_TRUE(keys && *keys == one) << text;
   }

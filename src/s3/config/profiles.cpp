@@ -9,11 +9,6 @@
 namespace headrace::s3::config {
 namespace {
 
-std::string_view unquoted(std::string_view text) {
-  const bool is_quoted = text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
 std::string_view without_comment(std::string_view text) {
   for (const char* start : {" #", "\t#", " ;", "\t;"}) text = text.substr(0, text.find(start));
   return trim(text);
@@ -25,14 +20,6 @@ std::string section_name(std::string_view line) {
   const size_t space = inside.find_first_of(" \t");
   if (space == std::string_view::npos) return std::string(inside);
   return fmt::format("{} {}", inside.substr(0, space), unquoted(trim(inside.substr(space))));
-}
-
-/// Removes and returns a line, whichever way it ends.
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  text.remove_prefix(std::min<size_t>(text.starts_with("\r\n") ? 2 : 1, text.size()));
-  return line;
 }
 
 /// Only the config file is meant to have the word "profile", but people put it in both or in neither.
