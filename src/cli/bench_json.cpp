@@ -80,7 +80,7 @@ Json::Object phase_json(const bench::Phase& phase) {
                            {"cpu_seconds_per_gb", phase.cpu_seconds_per_gb()},
                            {"route", phase.route},
                            {"jobs", array_of(phase.jobs, tally_json)}});
-  if (phase.costs.storage_bytes >= 0) json.emplace_back("storage_bytes", phase.costs.storage_bytes);
+  if (phase.costs.storage_bytes) json.emplace_back("storage_bytes", *phase.costs.storage_bytes);
   return json;
 }
 

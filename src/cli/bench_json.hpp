@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bench/report/page.hpp"
+#include "bench/report/table.hpp"
 #include "cli/json.hpp"
 
 namespace headrace::cli {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/report/report.hpp"
+#include "bench/report/machine.hpp"
 #include "cli/bench_flags.hpp"
 
 // The two halves of `headrace bench`. Both throw what the benchmark throws, and return whether all went well.
@@ -13,8 +13,5 @@ bool run_table(const BenchFlags& flags, uint64_t file_bytes, Console& console);
 
 /// The GPU that --device names, or else `usual` if there is one. Fails if --device insists on one that is not there.
 void look_for_gpu(const BenchFlags& flags, Device usual, bench::MachineFacts& machine);
-
-/// It appears whole or not at all.
-void save_text(const std::string& path, std::string_view text);
 
 }  // namespace headrace::cli

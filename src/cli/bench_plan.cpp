@@ -3,11 +3,12 @@
 #include <cstdlib>
 
 #include "bench/job/targets.hpp"
-#include "bench/libraries/take.hpp"
 #include "bench/race/scratch.hpp"
 #include "bench/report/lines.hpp"
+#include "bench/work/failure.hpp"
 #include "cli/bench_json.hpp"
 #include "cli/bench_modes.hpp"
+#include "cli/save.hpp"
 #include "headrace/draft_file.hpp"
 
 namespace headrace::cli {
@@ -30,7 +31,7 @@ std::vector<bench::Plan> list_plans(bench::Plan plan, const BenchFlags& flags) {
   const auto widths = or_else(flags.sweep_threads, {1, 4, 16});
   if (plan.traffic.seconds == 0) plan.traffic.seconds = 1;
   for (bench::Job& job : plan.jobs) job.width = static_cast<unsigned>(widths.back());
-  if (Status fits = check_plan(plan); !fits) bench::fail(fits.error().message);
+  bench::require(check_plan(plan));
   auto plans = sweep_plans(examine_targets(std::move(plan), flags.overwrite_device), sizes, widths);
   if (plans.empty()) bench::fail("the targets are too small for every point of the sweep");
   return plans;
@@ -130,8 +131,8 @@ bool run_plan(bench::Plan plan, const BenchFlags& flags, Console& console) {
   }
   if (!limits_first && ok) measure_limits();
 
-  if (!flags.sweep_path.empty()) save_text(flags.sweep_path, to_html(sweep));
-  if (!flags.svg_path.empty()) save_text(flags.svg_path, to_svg(sweep));
+  if (!flags.sweep_path.empty()) bench::require(save_text(flags.sweep_path, to_html(sweep)));
+  if (!flags.svg_path.empty()) bench::require(save_text(flags.svg_path, to_svg(sweep)));
   console.conclude(ok, to_json(sweep));
   console.leave_standard_output();
   print_notes(sweep, flags, console);

@@ -7,14 +7,15 @@
 #include "cli/bench_json.hpp"
 #include "cli/bench_modes.hpp"
 #include "cli/process.hpp"
+#include "cli/save.hpp"
 
 namespace headrace::cli {
 namespace {
 
 void save_table(const bench::Report& report, const std::string& folder) {
-  save_text(folder + "/bench.txt", bench::to_text(report));
-  save_text(folder + "/bench.md", bench::to_markdown(report));
-  save_text(folder + "/bench.json", to_text(to_json(report)) + "\n");
+  bench::require(save_text(folder + "/bench.txt", bench::to_text(report)));
+  bench::require(save_text(folder + "/bench.md", bench::to_markdown(report)));
+  bench::require(save_text(folder + "/bench.json", to_text(to_json(report)) + "\n"));
 }
 
 }  // namespace

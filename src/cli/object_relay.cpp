@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "cli/process.hpp"
+#include "cli/save.hpp"
 
 namespace headrace::cli {
 namespace {
@@ -126,11 +126,7 @@ Status ObjectRelay::write(uint64_t offset, ConstBuffer buffer, const s3::Options
 
 Status ObjectRelay::publish(Progress& progress) {
   if (upload_) return ObjectCall([&](const s3::Options& options) { return upload_->publish(options); }).await(progress);
-  if (!draft_) return {};
-  console_.status("syncing");
-  if (Status synced = draft_->file().sync(); !synced) return synced;
-  if (Status going = keep_going(); !going) return going;
-  return draft_->publish();
+  return draft_ ? sync_and_publish(*draft_, console_) : Status();
 }
 
 void ObjectRelay::add_to(Report& report) const {

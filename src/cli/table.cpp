@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "base/encoding.hpp"
 #include "base/printable.hpp"
 
 namespace headrace::cli {
 namespace {
 
 /// In characters, as the console will print it.
-size_t width_of(const std::string& cell) {
-  return std::ranges::count_if(printable(cell), [](char byte) { return (byte & 0xc0) != 0x80; });
-}
+size_t width_of(const std::string& cell) { return count_characters(printable(cell)); }
 
 }  // namespace
 

@@ -3,8 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <algorithm>
-
+#include "base/encoding.hpp"
 #include "cli/process.hpp"
 
 namespace headrace::cli {
@@ -17,12 +16,9 @@ TerminalSize terminal_size(int descriptor) {
   return {size.ws_col, size.ws_row};
 }
 
-std::string fit_to_line(std::string text, size_t columns) {
+std::string fit_to_line(std::string_view text, size_t columns) {
   // No character is wider in columns than it is long in bytes.
-  size_t size = std::min(text.size(), columns - 1);
-  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
-  text.resize(size);
-  return text;
+  return std::string(cut_to_bytes(text, columns - 1));
 }
 
 }  // namespace headrace::cli

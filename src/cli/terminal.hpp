@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 namespace headrace::cli {
 
@@ -15,6 +16,6 @@ struct TerminalSize {
 TerminalSize terminal_size(int descriptor);
 
 /// Cuts printable text so that it does not wrap.
-std::string fit_to_line(std::string text, size_t columns);
+std::string fit_to_line(std::string_view text, size_t columns);
 
 }  // namespace headrace::cli

@@ -8,7 +8,7 @@
 
 #include "bench/gpu/gpu.hpp"
 #include "bench/race/scratch.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -36,7 +36,7 @@ class SampleTest : public testing::Test {
   // What the sampler objects to, or nothing.
   std::string objection(const Workload& workload, const std::function<void(const Piece&)>& act) {
     const DataFile& file = scratch_.file_for(workload);
-    descriptor_.emplace(file.path, open_flags(workload));
+    file_.emplace(file.path, open_flags(workload));
     ScriptedChannel channel(act);
     try {
       Sampler(file, *arena_, workload.callers).take(workload, ++seed_, [&]() -> Channel& { return channel; });
@@ -50,19 +50,15 @@ class SampleTest : public testing::Test {
     return objection(workload, [&](const Piece& piece) { workload.writes ? write(piece) : read(piece); });
   }
 
-  void read(const Piece& piece) const {
-    descriptor_->read_at(piece.file_offset, {&at(piece.buffer_offset), piece.bytes});
-  }
-  void write(const Piece& piece) const {
-    descriptor_->write_at(piece.file_offset, {&at(piece.buffer_offset), piece.bytes});
-  }
+  void read(const Piece& piece) const { file_->read_at(piece.file_offset, {&at(piece.buffer_offset), piece.bytes}); }
+  void write(const Piece& piece) const { file_->write_at(piece.file_offset, {&at(piece.buffer_offset), piece.bytes}); }
   std::byte& at(size_t buffer_offset) const { return arena_->base()[buffer_offset]; }
-  int descriptor() const { return descriptor_->number(); }
+  int descriptor() const { return file_->descriptor(); }
 
  private:
   Scratch scratch_{".", kFileBytes};
   std::unique_ptr<Arena> arena_ = make_arena(Device::cpu(), 2 * kFileBytes + kGuardBytes);
-  std::optional<Descriptor> descriptor_;
+  std::optional<PlainFile> file_;
   uint32_t seed_ = Pattern{}.seed;
 };
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "bench/work/os.hpp"
+#include "bench/work/shared_library.hpp"
 
 namespace headrace::bench {
 

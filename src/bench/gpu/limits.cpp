@@ -8,6 +8,7 @@
 
 #include "bench/gpu/driver.hpp"
 #include "bench/gpu/gpu.hpp"
+#include "bench/work/plain_file.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -22,7 +23,7 @@ class Link final : public Channel {
  public:
   Link(const Paths& paths, const Workload& workload, Arena& arena)
       : arena_(arena), contents_(make_pinned(workload.total_bytes)) {
-    if (!paths.front().empty()) Descriptor(paths.front(), O_RDONLY).read_at(0, {contents_.get(), workload.total_bytes});
+    if (!paths.front().empty()) PlainFile(paths.front(), O_RDONLY).read_at(0, {contents_.get(), workload.total_bytes});
   }
 
   void move(unsigned /*caller*/, std::span<const Piece> group) override {
@@ -42,7 +43,7 @@ class Link final : public Channel {
 class BareLoop final : public Channel {
  public:
   BareLoop(const Paths& paths, const Workload& /*workload*/, Arena& arena) : base_(arena.base()) {
-    for (unsigned i = 0; i < kThreads; ++i) readers_.push_back({.file = Descriptor(paths.front(), O_RDONLY)});
+    for (unsigned i = 0; i < kThreads; ++i) readers_.push_back({.file = PlainFile(paths.front(), O_RDONLY)});
     crew_.run([&](unsigned) { arena.attach_thread(); });
   }
 
@@ -76,7 +77,7 @@ class BareLoop final : public Channel {
   };
 
   struct Reader {
-    Descriptor file;
+    PlainFile file;
     std::array<Slot, 2> slots{};  // One is read into while the other is copied.
     size_t chunks_read = 0;
   };

@@ -9,11 +9,12 @@
 #include <filesystem>
 #include <future>
 
-#include "bench/libraries/take.hpp"
 #include "bench/traffic/walk.hpp"
 #include "bench/work/data_file.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/failure.hpp"
+#include "bench/work/plain_file.hpp"
 #include "headrace/s3.hpp"
+#include "os/descriptor.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -70,7 +71,7 @@ Found examine_file(const std::string& path, bool writes, bool may_overwrite_devi
   if (!is_device && !S_ISREG(status.st_mode)) fail(fmt::format("{} is neither a file nor a block device", path));
   if (is_device && writes) check_device_for_writing(path, may_overwrite_device);
   if (writes && access(path.c_str(), W_OK) != 0) fail_errno("cannot write " + path);
-  return {Descriptor(path, O_RDONLY).size(), writes && !is_device};
+  return {PlainFile(path, O_RDONLY).size(), writes && !is_device};
 }
 
 void examine_job(Job& job, const Traffic& traffic, bool may_overwrite_device) {
@@ -98,19 +99,19 @@ void examine_job(Job& job, const Traffic& traffic, bool may_overwrite_device) {
 }
 
 void make_room(const std::string& path, const Job& job, bool verify) {
-  const Descriptor file(path, O_WRONLY | O_CREAT);
-  if (struct stat status{}; fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  const PlainFile file(path, O_WRONLY | O_CREAT);
+  if (struct stat status{}; fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) return;
   const auto begin = static_cast<off_t>(job.offset_bytes);
   const auto bytes = static_cast<off_t>(job.size_bytes);
   // An earlier test's pattern would hide a write that is lost. Not every file system can do this.
-  if (verify) fallocate(file.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, begin, bytes);
+  if (verify) fallocate(file.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, begin, bytes);
   const uint64_t old_bytes = file.size();
   if (old_bytes >= job.offset_bytes + job.size_bytes) return;
-  if (fallocate(file.number(), 0, begin, bytes) == 0) return;
+  if (fallocate(file.descriptor(), 0, begin, bytes) == 0) return;
   const int error = errno;
   // After a failure, this gives back what was claimed so far.
   const off_t length = error == EOPNOTSUPP ? begin + bytes : static_cast<off_t>(old_bytes);
-  if (ftruncate(file.number(), length) != 0) fail_errno("cannot set the length of " + path);
+  if (ftruncate(file.descriptor(), length) != 0) fail_errno("cannot set the length of " + path);
   if (error != EOPNOTSUPP)
     fail_errno(fmt::format("cannot make room for {} in {}", format_size(job.size_bytes), path), error);
 }

@@ -9,7 +9,8 @@
 #include "bench/libraries/libraries.hpp"
 #include "bench/work/data_file.hpp"
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
+#include "bench/work/shared_library.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -48,9 +49,9 @@ void check_count(ssize_t count, const Piece& piece, const char* call) {
   count == -1 ? fail_errno(what, number) : fail(what);
 }
 
-[[noreturn]] void fail_without_udev_record(const Descriptor& file) {
+[[noreturn]] void fail_without_udev_record(const PlainFile& file) {
   struct stat status{};
-  fstat(file.number(), &status);
+  fstat(file.descriptor(), &status);
   fail(fmt::format(
       "cuFileHandleRegister gave 5027, as libcufile does where udev has no record of the disk, in many VMs and "
       "containers. Use a folder on tmpfs; or, on a throw-away host, write the lines E:ID_FS_USAGE=filesystem and "
@@ -63,11 +64,11 @@ using Registration = std::unique_ptr<void, std::function<void(void*)>>;
 
 class RegisteredFile {
  public:
-  RegisteredFile(const Api& api, const std::string& path, int flags) : descriptor_(path, flags) {
-    CUfileDescr_t description{.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD, .handle = {.fd = descriptor_.number()}};
+  RegisteredFile(const Api& api, const std::string& path, int flags) : file_(path, flags) {
+    CUfileDescr_t description{.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD, .handle = {.fd = file_.descriptor()}};
     CUfileHandle_t file = nullptr;
     const CUfileError_t status = api.cuFileHandleRegister(&file, &description);
-    if (status.err == CU_FILE_HANDLE_NOT_REGISTERED) fail_without_udev_record(descriptor_);
+    if (status.err == CU_FILE_HANDLE_NOT_REGISTERED) fail_without_udev_record(file_);
     check_status(status, "cuFileHandleRegister");
     handle_ = {file, api.cuFileHandleDeregister};
   }
@@ -75,7 +76,7 @@ class RegisteredFile {
   CUfileHandle_t handle() const { return handle_.get(); }
 
  private:
-  Descriptor descriptor_;
+  PlainFile file_;
   Registration handle_;
 };
 

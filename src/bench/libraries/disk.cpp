@@ -6,7 +6,7 @@
 #include "bench/libraries/libraries.hpp"
 #include "bench/work/data_file.hpp"
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -36,7 +36,7 @@ class DiskChannel : public Channel {
   }
 
  protected:
-  Descriptor file_;
+  PlainFile file_;
   bool writing_;
   Setting setting_;
   std::byte* base_;
@@ -91,7 +91,7 @@ class OnRing final : public DiskChannel {
   unsigned queue_request(const Piece& piece, uint64_t offset) {
     const auto size = static_cast<unsigned>(std::min<uint64_t>(setting_.request_bytes, piece.bytes - offset));
     io_uring_sqe* const request = io_uring_get_sqe(&ring_);
-    io_uring_prep_rw(writing_ ? IORING_OP_WRITE : IORING_OP_READ, request, file_.number(),
+    io_uring_prep_rw(writing_ ? IORING_OP_WRITE : IORING_OP_READ, request, file_.descriptor(),
                      base_ + piece.buffer_offset + offset, size, piece.file_offset + offset);
     request->user_data = size;
     return size;

@@ -3,7 +3,7 @@
 #include "bench/gpu/gpu.hpp"
 #include "bench/libraries/libraries.hpp"
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/shared_library.hpp"
 
 namespace headrace::bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bench/libraries/libraries.hpp"
-#include "bench/libraries/take.hpp"
+#include "bench/work/failure.hpp"
 #include "headrace/engine.hpp"
 #include "headrace/version.hpp"
 

@@ -7,7 +7,7 @@
 #include "bench/gpu/gpu.hpp"
 #include "bench/libraries/libraries.hpp"
 #include "bench/work/data_file.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -31,7 +31,7 @@ class PlainChannel final : public Channel {
     const std::span bytes(bounce_ ? next_slot() : arena_.base() + piece.buffer_offset, piece.bytes);
     const bool through_cache = buffered_ && (piece.file_offset | piece.bytes) % kPageBytes != 0;
     used_cache_ |= through_cache;
-    const Descriptor& file = through_cache ? *buffered_ : file_;
+    const PlainFile& file = through_cache ? *buffered_ : file_;
     if (piece.write) {
       if (bounce_) arena_.load(piece.buffer_offset, bytes);
       return file.write_at(piece.file_offset, bytes);
@@ -55,8 +55,8 @@ class PlainChannel final : public Channel {
  private:
   std::byte* next_slot() { return bounce_->base() + (setting_ == copied_behind ? moves_++ % 2 * slot_bytes_ : 0); }
 
-  Descriptor file_;
-  std::optional<Descriptor> buffered_;  // For what O_DIRECT would refuse.
+  PlainFile file_;
+  std::optional<PlainFile> buffered_;  // For what O_DIRECT would refuse.
   bool direct_;
   bool used_cache_ = false;
   PlainSetting setting_;

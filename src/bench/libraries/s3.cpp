@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/libraries/libraries.hpp"
-#include "bench/libraries/take.hpp"
+#include "bench/work/failure.hpp"
 #include "headrace/version.hpp"
 
 namespace headrace::bench {

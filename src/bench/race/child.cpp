@@ -50,11 +50,11 @@ Child::~Child() {
   reap();
 }
 
-Descriptor Child::start(const Command& command) {
+os::Descriptor Child::start(const Command& command) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot make a socket pair");
-  Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
+  os::Descriptor ours(ends[0]);
+  const os::Descriptor theirs(ends[1]);
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = over_our_environment(command.environment);
   const std::vector<char*> argv = null_terminated(arguments);
@@ -63,7 +63,7 @@ Descriptor Child::start(const Command& command) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, theirs.number(), command.channel);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), command.channel);
   const int error = posix_spawnp(&id_, argv[0], &actions, nullptr, argv.data(), envp.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail_errno("cannot start " + arguments[0], error);
@@ -72,7 +72,7 @@ Descriptor Child::start(const Command& command) {
 
 void Child::send(std::span<const std::byte> message) const {
   while (!message.empty()) {
-    const ssize_t count = ::send(channel_.number(), message.data(), message.size(), MSG_NOSIGNAL);
+    const ssize_t count = ::send(channel_.get(), message.data(), message.size(), MSG_NOSIGNAL);
     if (count <= 0) return;
     message = message.subspan(count);
   }
@@ -100,13 +100,13 @@ std::string Child::receive_rest(std::chrono::seconds patience) {
 size_t Child::receive_some(std::span<std::byte> room, std::chrono::seconds patience) const {
   constexpr int kSliceMilliseconds = 250;
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  pollfd wanted{.fd = channel_.number(), .events = POLLIN};
+  pollfd wanted{.fd = channel_.get(), .events = POLLIN};
   while (poll(&wanted, 1, kSliceMilliseconds) <= 0 && !stop_was_asked()) {
     if (std::chrono::steady_clock::now() > deadline)
       fail("hung: no answer in " + std::to_string(patience.count()) + " s");
   }
   stop_if_asked();
-  return std::max<ssize_t>(read(channel_.number(), room.data(), room.size()), 0);
+  return std::max<ssize_t>(read(channel_.get(), room.data(), room.size()), 0);
 }
 
 int Child::reap() {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/work/os.hpp"
+#include "os/descriptor.hpp"
 
 namespace headrace::bench {
 
@@ -34,12 +34,12 @@ class Child {
   std::string receive_rest(std::chrono::seconds patience);
 
  private:
-  Descriptor start(const Command& command);
+  os::Descriptor start(const Command& command);
   size_t receive_some(std::span<std::byte> room, std::chrono::seconds patience) const;
   int reap();
 
   pid_t id_ = 0;  // 0 once reaped.
-  Descriptor channel_;
+  os::Descriptor channel_;
 };
 
 /// The worker program, to serve in that role, with these variables set.

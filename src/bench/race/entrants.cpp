@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -59,7 +59,7 @@ std::vector<Entrant> list_entrants(const Field& field, const std::filesystem::pa
   if (!field.drop_in.empty()) entrants.push_back({"drop-in", Kind::drop_in, field.drop_in});
 
   const std::string tuned_path = folder / "tuned.json";
-  Descriptor(tuned_path, O_WRONLY | O_CREAT).write_at(0, std::as_bytes(std::span(kTunedSettings)));
+  PlainFile(tuned_path, O_WRONLY | O_CREAT).write_at(0, std::as_bytes(std::span(kTunedSettings)));
   for (size_t i = 0; i < field.rivals.size(); ++i) {
     entrants.push_back(rival(numbered("cufile", i), Kind::cufile, field.rivals[i], folder));
     if (!field.tuned) continue;

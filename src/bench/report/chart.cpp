@@ -7,7 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "bench/report/report.hpp"
+#include "bench/report/digits.hpp"
 
 namespace headrace::bench {
 namespace {

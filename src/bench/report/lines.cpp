@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "bench/report/report.hpp"
+#include "bench/report/digits.hpp"
+#include "bench/report/judge.hpp"
 #include "bench/traffic/walk.hpp"
 
 namespace headrace::bench {
@@ -118,9 +119,9 @@ std::vector<std::pair<std::string, std::string>> details(const Heat& heat, const
   const bool writing = traffic.writes && phase == 0;
   if (!heat.plan.jobs.front().is_in_s3()) {
     lines.emplace_back("cache", cache_name(traffic.cache()));
-    if (!writing && done.costs.storage_bytes >= 0) {
+    if (!writing && done.costs.storage_bytes) {
       lines.back().second += fmt::format("; the kernel read {} from storage, for {}",
-                                         format_size(done.costs.storage_bytes), format_size(total.bytes()));
+                                         format_size(*done.costs.storage_bytes), format_size(total.bytes()));
     }
   }
   for (const auto& [label, ceiling] : {std::pair("link", limits.link), std::pair("disk", limits.disk)}) {

@@ -1,11 +1,13 @@
+#include "bench/report/machine.hpp"
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <fstream>
 
-#include "bench/report/report.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/plain_file.hpp"
+#include "os/topology.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -21,8 +23,8 @@ std::string rest_of_line(const std::string& path, const std::string& prefix) {
 
 // A line of mountinfo begins with the mount's number, and has the type after a lone dash.
 std::string file_system_of(const std::filesystem::path& folder) {
-  const Descriptor opened(folder, O_PATH | O_DIRECTORY);
-  const std::string mount = rest_of_line("/proc/self/fdinfo/" + std::to_string(opened.number()), "mnt_id:\t");
+  const PlainFile opened(folder, O_PATH | O_DIRECTORY);
+  const std::string mount = rest_of_line("/proc/self/fdinfo/" + std::to_string(opened.descriptor()), "mnt_id:\t");
   const std::string line = rest_of_line("/proc/self/mountinfo", mount + " ");
   const size_t dash = line.find(" - ");
   if (dash == std::string::npos) return "an unknown file system";
@@ -36,7 +38,7 @@ MachineFacts describe_machine(const std::filesystem::path& folder) {
   uname(&system);
   const std::string model = rest_of_line("/proc/cpuinfo", "model name\t: ");
   return {.processor = model.empty() ? system.machine : model,
-          .cores = usable_cores(),
+          .cores = static_cast<unsigned>(os::allowed_cpus().size()),
           .kernel = system.release,
           .file_system = folder.empty() ? "" : file_system_of(folder)};
 }

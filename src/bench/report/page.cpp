@@ -7,6 +7,7 @@
 #include <set>
 
 #include "bench/report/chart.hpp"
+#include "bench/report/digits.hpp"
 #include "bench/report/lines.hpp"
 
 namespace headrace::bench {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bench/job/series.hpp"
-#include "bench/report/report.hpp"
+#include "bench/report/machine.hpp"
 
 namespace headrace::bench {
 

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "bench/race/entrants.hpp"
-#include "bench/report/report.hpp"
+#include "bench/report/table.hpp"
 
 namespace headrace::bench {
 

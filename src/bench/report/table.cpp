@@ -1,5 +1,7 @@
 // The report for people: one grid of cells and a few notes, laid out as plain text or as Markdown.
 
+#include "bench/report/table.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,7 +10,8 @@
 #include <map>
 #include <utility>
 
-#include "bench/report/report.hpp"
+#include "base/encoding.hpp"
+#include "bench/report/digits.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -126,11 +129,6 @@ std::string preamble(const Report& report) {
       to_string(machine), report.file_bytes / kMiB, machine.file_system, report.rounds);
 }
 
-// In characters: of a UTF-8 sequence, only the first byte counts.
-size_t width_of(const std::string& cell) {
-  return std::ranges::count_if(cell, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
 std::string with_notes(const Report& report, const std::string& table) {
   std::string text = preamble(report) + table + (table.empty() ? "" : "\n");
   for (const std::string& note : make_notes(report)) text += fmt::format("- {}\n", note);
@@ -139,20 +137,16 @@ std::string with_notes(const Report& report, const std::string& table) {
 
 }  // namespace
 
-std::string three_digits(double value) {
-  const int decimals = value > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 3) : 0;
-  return fmt::format("{:.{}f}", value, decimals);
-}
-
 std::string to_text(const Report& report) {
   const Grid grid = make_grid(report, &Row::name);
   std::vector<size_t> widths(grid.front().size());
   for (const Line& line : grid) {
-    for (size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], width_of(line[i]));
+    for (size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], count_characters(line[i]));
   }
   std::string table;
   for (const Line& line : grid) {
-    for (size_t i = 0; i < line.size(); ++i) table.append(line[i]).append(widths[i] - width_of(line[i]) + 2, ' ');
+    for (size_t i = 0; i < line.size(); ++i)
+      table.append(line[i]).append(widths[i] - count_characters(line[i]) + 2, ' ');
     table.erase(table.find_last_not_of(' ') + 1).append("\n");
   }
   return with_notes(report, grid.size() > 1 ? table : "");

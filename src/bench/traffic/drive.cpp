@@ -4,27 +4,19 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <set>
 
+#include "base/text.hpp"
 #include "bench/gpu/gpu.hpp"
 #include "bench/traffic/caller.hpp"
 #include "bench/work/data_file.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/host_arena.hpp"
+#include "bench/work/spending.hpp"
 
 namespace headrace::bench {
 namespace {
-
-int64_t storage_bytes(bool written) {
-  std::ifstream counters("/proc/self/io");
-  int64_t count = 0;
-  for (std::string name; counters >> name >> count;) {
-    if (name == (written ? "write_bytes:" : "read_bytes:")) return count;
-  }
-  return -1;
-}
 
 // The same for all the names of one file, as far as the kernel can tell.
 std::string identity_of(const std::string& path) {
@@ -83,7 +75,7 @@ class Team {
     in_each_seat([&](Seat& seat, unsigned) { seat.caller->open(library, read_back); });
 
     const bool writing = plan_.traffic.writes && !read_back;
-    const int64_t storage_before = storage_bytes(writing);
+    const std::optional<uint64_t> storage_before = storage_bytes(writing);
     const double cpu_before = cpu_seconds();
     running_ = seats_.size();
     const auto begin = Caller::Clock::now();
@@ -91,7 +83,9 @@ class Team {
 
     Phase phase{
         .costs = {cpu_seconds() - cpu_before}, .route = routes(), .jobs = std::vector<Tally>(plan_.jobs.size())};
-    if (storage_before >= 0) phase.costs.storage_bytes = storage_bytes(writing) - storage_before;
+    if (const auto after = storage_bytes(writing); after && storage_before) {
+      phase.costs.storage_bytes = *after - *storage_before;
+    }
     for (const Seat& seat : seats_) phase.jobs[seat.job].add(seat.caller->tally());
     return phase;
   }
@@ -146,9 +140,7 @@ class Team {
         ways.insert(route.substr(begin, end - begin));
       }
     }
-    std::string text;
-    for (const std::string& way : ways) text.append(text.empty() ? "" : kAnd).append(way);
-    return text;
+    return join(ways, kAnd);
   }
 
   const Plan& plan_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,7 +60,7 @@ class Tally {
 /// What the whole process spent on a phase.
 struct Costs {
   double cpu_seconds = 0;
-  int64_t storage_bytes = -1;  ///< What the kernel counts as read from storage, or as bound for it. -1 if it does not.
+  std::optional<uint64_t> storage_bytes;  ///< What the kernel counts as read from storage, or as bound for it.
 };
 
 /// A run has one. A verified write has a second, which reads the data back.

@@ -1,18 +1,10 @@
 #include "bench/work/crew.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <utility>
 
 namespace headrace::bench {
-
-unsigned usable_cores() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
-  return std::max(1U, std::thread::hardware_concurrency());
-}
 
 Crew::Crew(unsigned lanes) {
   for (unsigned lane = 1; lane < lanes; ++lane) {

@@ -10,9 +10,6 @@
 
 namespace headrace::bench {
 
-/// The cores that this process may run on.
-unsigned usable_cores();
-
 /// Threads that sleep between jobs. They last, so that what a library sets up for each thread stays out of the timing.
 /// Used by one thread, which takes part as lane 0.
 class Crew {

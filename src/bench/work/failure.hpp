@@ -4,6 +4,9 @@
 #include <stdexcept>
 #include <string>
 #include <system_error>
+#include <utility>
+
+#include "headrace/result.hpp"
 
 namespace headrace::bench {
 
@@ -14,6 +17,17 @@ namespace headrace::bench {
 
 [[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
   throw std::system_error(number, std::generic_category(), action);
+}
+
+/// The value, or a failure with the error's message.
+template <typename T>
+T take(Result<T> result) {
+  if (!result) fail(result.error().message);
+  return *std::move(result);
+}
+
+inline void require(const Status& status) {
+  if (!status) fail(status.error().message);
 }
 
 /// Thrown once the user has asked to stop. No std::exception, so that it is not taken for a failed sample.

@@ -1,19 +1,24 @@
 #include "bench/work/host_arena.hpp"
 
+#include <fmt/format.h>
+
 #include <cstdlib>
 #include <cstring>
 
 #include "base/align.hpp"
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/huge_pages.hpp"
 #include "bench/work/pattern.hpp"
 #include "bench/work/workload.hpp"
+#include "os/memory_room.hpp"
 
 namespace headrace::bench {
 
 void check_free_memory(uint64_t bytes) {
-  if (bytes <= proc_field_bytes("/proc/meminfo", "MemAvailable")) return;
-  fail("buffers of " + std::to_string(bytes / kMiB) + " MiB do not fit in free memory; ask for smaller sizes");
+  const os::MemoryRoom room = os::memory_room();
+  if (bytes <= room.bytes) return;
+  fail(fmt::format("buffers of {} MiB do not fit in the {} MiB that are available {}; ask for smaller sizes",
+                   bytes / kMiB, room.bytes / kMiB, room.cgroup_limit_bytes ? "in the cgroup" : "on this machine"));
 }
 
 HostMemory allocate_host_memory(uint64_t bytes, MemoryKind kind) {

@@ -11,7 +11,7 @@ using HostMemory = std::shared_ptr<std::byte>;
 /// From the heap if `kind` says so, and otherwise mapped, on huge pages. It begins on a page.
 HostMemory allocate_host_memory(uint64_t bytes, MemoryKind kind = MemoryKind::mapped);
 
-/// Fails unless that much is free. The kernel would promise it, and then end some process for it.
+/// Fails unless the machine and the cgroup have room for that much.
 void check_free_memory(uint64_t bytes);
 
 class HostArena : public Arena {

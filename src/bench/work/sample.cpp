@@ -2,25 +2,19 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <utility>
 
 #include "bench/work/failure.hpp"
-#include "bench/work/os.hpp"
+#include "bench/work/spending.hpp"
+#include "os/topology.hpp"
 
 namespace headrace::bench {
 namespace {
 
-constexpr unsigned kMaxCheckers = 16;
+constexpr size_t kMaxCheckers = 16;
 
 double wall_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-// Returns the resident size. Where the peak cannot be reset to it, growth can only be overstated.
-uint64_t reset_peak_memory() {
-  std::ofstream("/proc/self/clear_refs") << "5";
-  return proc_field_bytes("/proc/self/status", "VmRSS");
 }
 
 bool is_poison(std::span<const uint64_t> words) {
@@ -30,7 +24,10 @@ bool is_poison(std::span<const uint64_t> words) {
 }  // namespace
 
 Sampler::Sampler(DataFile file, Arena& arena, unsigned callers)
-    : file_(std::move(file)), arena_(arena), callers_(callers), checkers_(std::min(usable_cores(), kMaxCheckers)) {
+    : file_(std::move(file)),
+      arena_(arena),
+      callers_(callers),
+      checkers_(static_cast<unsigned>(std::min(os::allowed_cpus().size(), kMaxCheckers))) {
   callers_.run([&](unsigned) { arena_.attach_thread(); });
 }
 
@@ -70,7 +67,7 @@ Sample Sampler::time(const Workload& workload, std::span<const Piece> pieces, co
   });
   const double end = wall_seconds();
   const double cpu_end = cpu_seconds();
-  const uint64_t peak_bytes = std::max(proc_field_bytes("/proc/self/status", "VmHWM"), resident_bytes);
+  const uint64_t peak_bytes = std::max(peak_memory_bytes(), resident_bytes);
   return {.seconds = end - begin,
           .open_seconds = opened - begin,
           .cpu_seconds = cpu_end - cpu_begin,

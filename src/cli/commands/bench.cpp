@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <cstdlib>
@@ -6,12 +5,11 @@
 #include "base/text.hpp"
 #include "bench/gpu/gpu.hpp"
 #include "bench/job/job_file.hpp"
-#include "bench/libraries/take.hpp"
-#include "bench/work/os.hpp"
+#include "bench/race/rows.hpp"
+#include "bench/work/failure.hpp"
 #include "cli/bench_modes.hpp"
 #include "cli/drop_in.hpp"
 #include "cli/process.hpp"
-#include "headrace/draft_file.hpp"
 #include "os/text_file.hpp"
 
 namespace headrace::cli {
@@ -142,12 +140,6 @@ void look_for_gpu(const BenchFlags& flags, Device usual, bench::MachineFacts& ma
     return;
   }
   machine.gpu = bench::describe_gpu(usual);  // With a GPU at hand, a wrong number is a mistake.
-}
-
-void save_text(const std::string& path, std::string_view text) {
-  DraftFile draft = bench::take(DraftFile::create(path));
-  bench::Descriptor(fcntl(draft.file().descriptor(), F_DUPFD_CLOEXEC, 0)).write_at(0, std::as_bytes(std::span(text)));
-  if (Status published = draft.publish(); !published) bench::fail(published.error().message);
 }
 
 std::unique_ptr<Command> make_bench() { return std::make_unique<Bench>(); }

@@ -6,8 +6,8 @@
 
 #include "cli/command.hpp"
 #include "cli/object_relay.hpp"
-#include "cli/process.hpp"
 #include "cli/relay.hpp"
+#include "cli/save.hpp"
 #include "headrace/draft_file.hpp"
 
 namespace headrace::cli {
@@ -55,15 +55,6 @@ Result<std::string> find_object_destination(const std::string& source, const std
   return destination + (destination.ends_with('/') ? "" : "/") + name;
 }
 
-/// The sync comes first and apart because it can take long, and until it ends a signal should still keep the old file.
-Status publish(DraftFile& draft, const Source& source, Console& console) {
-  if (Status same = source.check_unchanged(); !same) return same;
-  console.status("syncing");
-  if (Status synced = draft.file().sync(); !synced) return synced;
-  if (Status going = keep_going(); !going) return going;
-  return draft.publish();
-}
-
 class Copy final : public Command {
  public:
   Usage usage() override {
@@ -106,7 +97,8 @@ class Copy final : public Command {
     const auto sha256 = digest ? digest->finish() : std::string();
     if (!sha256) return sha256.error();
     const File written = draft->file();  // The draft lets go of it once it is published.
-    if (Status published = publish(*draft, source, console); !published) return published;
+    if (Status same = source.check_unchanged(); !same) return same;
+    if (Status published = sync_and_publish(*draft, console); !published) return published;
     const double seconds = progress.seconds();
 
     console.heading(fmt::format("{} -> {}", source.path, destination));

@@ -10,13 +10,12 @@
 
 #include "cli/command.hpp"
 #include "cli/process.hpp"
+#include "cli/save.hpp"
 #include "doctor/compare/mask.hpp"
 #include "doctor/frame/catalogue.hpp"
 #include "doctor/report/report.hpp"
-#include "headrace/draft_file.hpp"
 #include "headrace/units.hpp"
 #include "os/descriptor.hpp"
-#include "os/text_file.hpp"
 
 namespace headrace::cli {
 namespace {
@@ -77,15 +76,9 @@ Status check_replaceable(const std::string& path) {
 }
 
 Status write_output(const std::string& path, std::string_view text, Console& console) {
-  if (path == "-") {
-    console.page(text);
-    return {};
-  }
-  Result<DraftFile> draft = DraftFile::create(path);
-  if (!draft) return draft.error();
-  const int number = os::write_all(draft->file().descriptor(), text);
-  if (number != 0) return Error::from_errno(number, "cannot write " + path);
-  return draft->publish();
+  if (path != "-") return save_text(path, text);
+  console.page(text);
+  return {};
 }
 
 Option file_option(std::string name, std::string help, std::string& target) {

@@ -2,9 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <vector>
-
-#include "bench/report/judge.hpp"
 
 namespace headrace::bench {
 
@@ -21,21 +18,5 @@ struct MachineFacts {
 MachineFacts describe_machine(const std::filesystem::path& folder);
 /// All but the file system, in one line.
 std::string to_string(const MachineFacts& machine);
-
-/// "1234", "12.3", "0.123".
-std::string three_digits(double value);
-
-struct Report {
-  MachineFacts machine;
-  uint64_t file_bytes = 0;
-  unsigned rounds = 0;
-  std::vector<RowResult> rows;
-};
-
-std::string to_text(const Report& report);
-std::string to_markdown(const Report& report);
-
-/// One line, for showing a run as it goes.
-std::string to_progress_line(const RowResult& result);
 
 }  // namespace headrace::bench

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace headrace::bench {
+
+/// Anonymous memory that begins on a huge page and asks for them. It takes no room until it is touched.
+class HugePages {
+ public:
+  explicit HugePages(size_t bytes);
+  HugePages(const HugePages&) = delete;
+  ~HugePages();
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  std::span<uint64_t> words(size_t offset_bytes, size_t size_bytes) const;
+
+ private:
+  std::span<std::byte> mapping_;
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace headrace::bench
