@@ -6,11 +6,10 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "cli/values.hpp"
 
 namespace headrace::cli {
 namespace {
-
-using Take = std::function<Status(const std::string&)>;
 
 Error misused(std::string message) { return {Errc::invalid_argument, std::move(message)}; }
 
@@ -19,23 +18,7 @@ Option repeated(Option option) {
   return option;
 }
 
-Take keep_text(std::string& target) {
-  return [&target](const std::string& text) {
-    target = text;
-    return text.empty() ? Status(misused("it is empty")) : Status();
-  };
-}
-
-Take keep_number(std::optional<unsigned>& target, unsigned most) {
-  return [&target, most](const std::string& text) -> Status {
-    const auto number = bench::parse_between(text, 1, most);
-    if (!number) return number.error();
-    target = static_cast<unsigned>(*number);
-    return {};
-  };
-}
-
-Take keep_numbers(std::vector<uint64_t>& target, Result<uint64_t> (*parse)(std::string_view)) {
+auto keep_numbers(std::vector<uint64_t>& target, auto parse) {
   return [&target, parse](std::string_view text) -> Status {
     std::set<uint64_t> numbers;
     do {
@@ -69,19 +52,10 @@ Option plan_option(const bench::Setting& setting, std::vector<bench::Flag>& flag
 }  // namespace
 
 std::vector<Option> BenchFlags::options() {
-  const auto take_device = [this](const std::string& text) -> Status {
-    device.reset();
-    if (normalise(text) == "auto") return {};
-    const auto named = parse_device(text);
-    if (!named) return named.error();
-    device = *named;
-    return {};
-  };
   const auto take_rows = [this](std::string_view text) {
     while (!text.empty()) rows.emplace_back(take_until(text, ','));
     return Status();
   };
-  const auto parse_threads = [](std::string_view text) { return bench::parse_between(text, 1, bench::kMaxThreads); };
 
   std::vector<Option> all;
   for (const bench::Setting& setting : bench::all_settings()) all.push_back(plan_option(setting, plan));
@@ -90,32 +64,33 @@ std::vector<Option> BenchFlags::options() {
       {flag("-J,--per-job", "Print each job's figures too", per_job),
        flag("--overwrite-device", "Let a write test destroy what a block device holds", overwrite_device),
        {"--device", "DEVICE", "auto (default), cpu for host memory, or cuda:N: that GPU, whatever -d says",
-        take_device},
+        store(device, device_or_auto)},
        repeated({"--against", "LIB", "Race this libcufile.so, on its defaults and tuned; may be repeated",
                  [this](const std::string& path) { return keep_library(field.rivals.emplace_back(), path); }}),
        flag("--no-tuned", "Leave out the tuned libcufile", no_tuned),
        flag("--drop-in", "Race Headrace's own cuFile drop-in too", drop_in),
        repeated({"--variant", "'A=1 B=2'", "Race Headrace with these variables set too; may be repeated",
-                 [this](const std::string& text) { return keep_text(field.variants.emplace_back())(text); }}),
+                 [this](const std::string& text) { return store(field.variants.emplace_back(), some_text)(text); }}),
        {"--library", "LIB", "Measure this libcufile.so in Headrace's place",
         [this](const std::string& path) { return keep_library(field.library, path); }},
        {"--rounds", "N", "Give the median of this many (default: 1; 3 in a race; 5 for --table)",
-        keep_number(rounds, 1000)},
+        store(rounds, count_up_to(1000))},
        flag("--no-limits", "Do not measure the link and the disk", no_limits),
        {"--timeout", "SECONDS", "Without progress for this long, a library is hung (default: 120; 30 for --table)",
-        keep_number(timeout_seconds, 86400)},
-       {"--sweep", "HTML", "Run at many sizes and threads, and write this report", keep_text(sweep_path)},
+        store(timeout_seconds, count_up_to(86400))},
+       {"--sweep", "HTML", "Run at many sizes and threads, and write this report", store(sweep_path, some_text)},
        {"--sweep-sizes", "A,B", "Its request sizes (default: 4k,16k,64k,256k,1m,4m,16m)",
         keep_numbers(sweep_sizes, bench::parse_request_size)},
-       {"--sweep-threads", "A,B", "Its values of -w (default: 1,4,16)", keep_numbers(sweep_threads, parse_threads)},
-       {"--svg", "FILE", "Also write its first chart to this file", keep_text(svg_path)},
+       {"--sweep-threads", "A,B", "Its values of -w (default: 1,4,16)",
+        keep_numbers(sweep_threads, count_up_to(bench::kMaxThreads))},
+       {"--svg", "FILE", "Also write its first chart to this file", store(svg_path, some_text)},
        {"--table", "FOLDER", "Run the standard workloads, on files that are made here and removed",
-        keep_text(table_folder)},
+        store(table_folder, some_text)},
        repeated({"--rows", "A,B", "Its rows, by name or prefix, or all (default: all but the memory rows)", take_rows}),
        flag("--list-rows", "Show their names, and run nothing", list_rows),
        flag("--markdown", "Print it as Markdown", markdown),
        {"--save", "FOLDER", "Also keep it here as bench.txt, bench.md and bench.json, after every row",
-        keep_text(save_folder)}});
+        store(save_folder, some_text)}});
   return all;
 }
 

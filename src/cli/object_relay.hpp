@@ -5,7 +5,7 @@
 #include "cli/object_call.hpp"
 #include "cli/sha256.hpp"
 #include "cli/source.hpp"
-#include "cli/transfer.hpp"
+#include "cli/transfer_report.hpp"
 #include "headrace/draft_file.hpp"
 
 namespace headrace::cli {

@@ -1,9 +1,6 @@
 #include "cli/process.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,8 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
-
-#include "os/descriptor.hpp"
 
 namespace headrace::cli {
 namespace {
@@ -77,26 +72,8 @@ Status keep_going() {
 }
 
 std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): it changes only just before an exec.
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): it changes only while there is one thread.
   return value != nullptr ? value : "";
-}
-
-void allow_all_descriptors() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-void tell_systemd(std::string_view state) {
-  const std::string_view path = environment("NOTIFY_SOCKET");
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.empty() || path.size() >= sizeof address.sun_path) return;
-  path.copy(address.sun_path, path.size());
-  if (path[0] == '@') address.sun_path[0] = '\0';
-  const os::Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
-         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
 }
 
 }  // namespace headrace::cli

@@ -22,10 +22,4 @@ Status keep_going();
 /// Empty if the variable is not set.
 std::string_view environment(const char* name);
 
-/// The usual soft limit of 1024 is less than a server's connections need.
-void allow_all_descriptors();
-
-/// For a unit of Type=notify. Without systemd it does nothing.
-void tell_systemd(std::string_view state);
-
 }  // namespace headrace::cli

@@ -34,10 +34,4 @@ class Progress {
   Clock::time_point last_drawn_ = start_;
 };
 
-/// "3.5 GiB/s"
-std::string format_speed(uint64_t bytes, double seconds);
-
-/// "9.5 us", "12.50 ms", "3.00 s"
-std::string format_time(double seconds);
-
 }  // namespace headrace::cli

@@ -6,7 +6,7 @@
 #include "cli/progress.hpp"
 #include "cli/sha256.hpp"
 #include "cli/source.hpp"
-#include "cli/transfer.hpp"
+#include "cli/target.hpp"
 
 namespace headrace::cli {
 

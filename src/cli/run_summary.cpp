@@ -7,7 +7,7 @@
 #include <optional>
 #include <tuple>
 
-#include "cli/progress.hpp"
+#include "cli/figures.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::cli {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "cli/progress.hpp"
+#include "cli/figures.hpp"
 #include "cli/table.hpp"
 #include "headrace/units.hpp"
 

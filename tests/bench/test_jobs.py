@@ -82,8 +82,8 @@ def test_a_cufile_library_writes_what_headrace_reads(bench, options):
 
 @pytest.mark.parametrize("operation", [1, 3])
 def test_a_timed_write_reads_back_only_what_it_wrote(bench, operation):
-    result = bench.result(f"-f data -x 6 -w 3 -s 100M -i 4K:12K:4K -T 0.000001 -V -I {operation}")
-    assert result["bytes"] == result["read_back"]["bytes"] == 24 * KIB
+    result = bench.result(f"-f data -x 6 -w 3 -s 100M -i 4K:12K:4K -T 1ms -V -I {operation}")
+    assert result["bytes"] == result["read_back"]["bytes"] < 100 * MIB
 
 
 def test_a_duration_repeats_the_work(bench):
@@ -336,7 +336,7 @@ def test_a_block_device_is_written_only_with_consent(bench, device):
         ("-f a -I 1 -s 1M -o 1M", 2, "-s is where the range ends"),
         ("-f a -x 6 -B 2", 2, "needs -b and -x 6 or 7"),
         ("-f a -b -B 2", 2, "needs -b and -x 6 or 7"),
-        ("-f a -T soon", 2, "not a number of seconds"),
+        ("-f a -T soon", 2, "is not a time"),
         ("-P sockfs://127.0.0.1:1", 2, "s3://"),
         ("-f a -f b -f c -w 1 -w 2", 2, "-w is given 2 times for 3 jobs"),
         ("-f a -x 2 --drop-in", 2, "has no part in -x 1 to 4"),

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
+#include "base/duration.hpp"
 #include "base/text.hpp"
 
 namespace headrace::bench {
@@ -54,12 +54,9 @@ Result<SizeRange> parse_size_range(std::string_view text) {
 }
 
 Result<double> parse_seconds(std::string_view text) {
-  std::string_view number = text;
-  if (number.ends_with('s')) number.remove_suffix(1);
-  double seconds = -1;
-  const auto read = std::from_chars(number.data(), number.data() + number.size(), seconds);
-  if (read.ptr == number.data() + number.size() && seconds >= 0 && seconds <= 1e8) return seconds;
-  return bad_value(fmt::format("'{}' is not a number of seconds, such as 30 or 0.5", text));
+  const auto time = parse_duration(text, {}, std::chrono::days(1000));
+  if (!time) return time.error();
+  return std::chrono::duration<double>(*time).count();
 }
 
 Status set_target(std::string_view path, Job& job, bool is_folder) {

@@ -11,6 +11,7 @@
 #include "cli/command.hpp"
 #include "cli/process.hpp"
 #include "cli/save.hpp"
+#include "cli/values.hpp"
 #include "doctor/compare/mask.hpp"
 #include "doctor/frame/catalogue.hpp"
 #include "doctor/report/report.hpp"
@@ -81,13 +82,9 @@ Status write_output(const std::string& path, std::string_view text, Console& con
   return {};
 }
 
-Option file_option(std::string name, std::string help, std::string& target) {
-  const auto take = [&target](const std::string& path) -> Status {
-    if (path.empty() || path.starts_with("--")) return Error{Errc::invalid_argument, "it needs the name of a file"};
-    target = path;
-    return {};
-  };
-  return {std::move(name), "FILE", std::move(help), take};
+Result<std::string> file_name(const std::string& path) {
+  if (path.empty() || path.starts_with("--")) return Error{Errc::invalid_argument, "it needs the name of a file"};
+  return path;
 }
 
 class Doctor final : public Command {
@@ -97,20 +94,14 @@ class Doctor final : public Command {
       sources_.push_back(path);
       return Status();
     };
-    const auto set_timeout = [this](const std::string& text) -> Status {
-      const Result<std::chrono::milliseconds> limit = doctor::parse_duration(text);
-      if (!limit) return limit.error();
-      if (limit->count() == 0) return Error{Errc::invalid_argument, "it must be more than 0"};
-      patience_.limit = *limit;
-      return {};
-    };
     std::vector<Option> options = {
         {"--from", "FILE...", "Judge saved or pasted output, or bundles; - is standard input", add_source, true},
-        file_option("--save", "Write the facts as a bundle, for --from", bundle_path_),
+        {"--save", "FILE", "Write the facts as a bundle, for --from", store(bundle_path_, file_name)},
         flag("--mask", "Replace names and addresses, in the bundle and the report", mask_),
-        file_option("--html", "Write the report as a page, with a picture of the topology", page_path_),
+        {"--html", "FILE", "Write the report as a page, with a picture of the topology", store(page_path_, file_name)},
         flag("--prometheus", "Print the report as Prometheus metrics", prometheus_),
-        {"--timeout", "SECONDS", "How long to wait for a device or a mount: 2.5 by default", set_timeout},
+        {"--timeout", "SECONDS", "How long to wait for a device or a mount: 2.5 by default",
+         store(patience_.limit, time_between(std::chrono::milliseconds(1), std::chrono::hours(1)))},
         flag("--verbose", "Show every fact and the whole timeline", verbose_)};
     for (const doctor::Flag& one : doctor::catalogue().flags) options.push_back(option_of(one));
     return {.name = "doctor",

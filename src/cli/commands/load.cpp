@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -9,7 +8,7 @@
 #include "cli/progress.hpp"
 #include "cli/sha256.hpp"
 #include "cli/source.hpp"
-#include "cli/transfer.hpp"
+#include "cli/transfer_report.hpp"
 
 namespace headrace::cli {
 namespace {
@@ -72,11 +71,7 @@ Result<Loaded> load_file(const std::string& path, const Target& target, Console&
   const auto source = Source::open(path);
   if (!source) return source.error();
   auto memory = target.allocate(source->size_bytes);
-  if (!memory) {
-    Error error = memory.error();
-    error.message = fmt::format("cannot load {}: {}", path, error.message);
-    return error;
-  }
+  if (!memory) return within("cannot load " + path, memory.error());
   if (source->size_bytes == 0) return Loaded();
 
   Receipt receipt(target.device);

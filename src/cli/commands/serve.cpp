@@ -1,11 +1,15 @@
 #include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <mutex>
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "cli/count_option.hpp"
 #include "cli/process.hpp"
+#include "cli/values.hpp"
+#include "os/descriptor.hpp"
 #include "serve/http/endpoint.hpp"
 #include "serve/keys.hpp"
 #include "serve/server.hpp"
@@ -17,7 +21,7 @@ constexpr const char* kServeDetails =
     R"(Each folder in DIR is a bucket, and each file below it is an object. Several servers may share DIR.
 Keys come from HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY, or from --keys. Clients must use path-style
 addresses. /health and /metrics need no key. Ctrl-C lets the requests in hand finish. A TIME is in seconds,
-or ends in s, m, h or d. With --json, the object is printed once the server is listening.
+or ends in ms, s, m, h or d. With --json, the object is printed once the server is listening.
 
 Examples:
   headrace serve /srv/data --keys keys.txt
@@ -25,16 +29,46 @@ Examples:
   headrace serve ~/.cache/huggingface/hub --read-only --anonymous read
 )";
 
-Result<std::chrono::seconds> parse_serve_time(std::string_view text) {
-  constexpr std::string_view kUnits = "smhd";
-  constexpr std::array<uint64_t, kUnits.size()> kSeconds = {1, 60, 3600, 86400};
-  const size_t unit = text.empty() ? std::string_view::npos : kUnits.find(text.back());
-  const auto count = parse_count(unit == std::string_view::npos ? text : text.substr(0, text.size() - 1));
-  const uint64_t scale = unit == std::string_view::npos ? 1 : kSeconds[unit];
-  if (!count || *count > 3650 * kSeconds.back() / scale) {
-    return Error{Errc::invalid_argument, fmt::format("'{}' is not a time such as 30, 10m or 7d, up to 3650d", text)};
-  }
-  return std::chrono::seconds(*count * scale);
+constexpr std::chrono::days kLongestTime(3650);
+
+Result<std::chrono::seconds> parse_expiry(const std::string& text) {
+  const auto time = parse_duration(text, {}, kLongestTime);
+  if (!time) return time.error();
+  return std::chrono::ceil<std::chrono::seconds>(*time);
+}
+
+Result<std::string> parse_listen(const std::string& text) {
+  const auto endpoint = serve::http::parse_endpoint(text);
+  if (!endpoint) return endpoint.error();
+  return text;
+}
+
+Result<serve::Rights> parse_rights(const std::string& text) {
+  const std::string word = normalise(text);
+  if (word == "none") return serve::Rights::none;
+  if (word == "read") return serve::Rights::read;
+  if (word == "write") return serve::Rights::write;
+  return Error{Errc::invalid_argument, "it must be none, read or write"};
+}
+
+/// The usual soft limit of 1024 is less than the connections need.
+void allow_all_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// For a unit of Type=notify. Without systemd it does nothing.
+void tell_systemd(std::string_view state) {
+  const std::string_view path = environment("NOTIFY_SOCKET");
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() >= sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path[0] == '@') address.sun_path[0] = '\0';
+  const os::Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
+         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
 }
 
 std::string_view start_advice(const Error& error) {
@@ -92,42 +126,6 @@ class Serve final : public Command {
   }
 
  private:
-  /// An option whose value `parse` turns into `target`'s.
-  template <typename Target, typename Parse>
-  static Option parsed(const char* name, const char* value_name, const char* help, Target& target, Parse parse) {
-    return {name, value_name, help, [&target, parse](const std::string& text) -> Status {
-              auto value = parse(text);
-              if (!value) return value.error();
-              target = *std::move(value);
-              return {};
-            }};
-  }
-
-  static Result<std::string> parse_text(const std::string& text) {
-    if (text.empty()) return Error{Errc::invalid_argument, "it cannot be empty"};
-    return text;
-  }
-
-  static Result<std::string> parse_listen(const std::string& text) {
-    const auto endpoint = serve::http::parse_endpoint(text);
-    if (!endpoint) return endpoint.error();
-    return text;
-  }
-
-  static Result<serve::Rights> parse_rights(const std::string& text) {
-    const std::string word = normalise(text);
-    if (word == "none") return serve::Rights::none;
-    if (word == "read") return serve::Rights::read;
-    if (word == "write") return serve::Rights::write;
-    return Error{Errc::invalid_argument, "it must be none, read or write"};
-  }
-
-  static Result<std::chrono::seconds> parse_timeout(const std::string& text) {
-    auto time = parse_serve_time(text);
-    if (time && time->count() == 0) return Error{Errc::invalid_argument, "it must be a second or more"};
-    return time;
-  }
-
   std::vector<Option> options() {
     serve::Settings& s = settings_;
     const auto allow_links = [&s](const std::string& folder) {
@@ -135,29 +133,30 @@ class Serve final : public Command {
       return Status();
     };
     return {
-        parsed("--listen", "ADDR:PORT", "Default 127.0.0.1:9000. Port 0 takes any", s.listen, parse_listen),
-        parsed("--keys", "FILE", "Lines of: ACCESS_KEY SECRET_KEY [read-only]", keys_file_, parse_text),
-        parsed("--anonymous", "RIGHTS", "What needs no key: none (default), read or write", s.anonymous, parse_rights),
+        {"--listen", "ADDR:PORT", "Default 127.0.0.1:9000. Port 0 takes any", store(s.listen, parse_listen)},
+        {"--keys", "FILE", "Lines of: ACCESS_KEY SECRET_KEY [read-only]", store(keys_file_, some_text)},
+        {"--anonymous", "RIGHTS", "What needs no key: none (default), read or write", store(s.anonymous, parse_rights)},
         flag("--read-only", "Change nothing in DIR, whoever asks", s.read_only),
         {.name = "--allow-links",
          .value_name = "FOLDER",
          .help = "Read through symbolic links into this folder. May be repeated",
          .take = allow_links,
          .repeatable = true},
-        parsed("--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain", s.certificate_file, parse_text),
-        parsed("--tls-key", "FILE", "Its key, if that file does not hold it", s.private_key_file, parse_text),
-        parsed("--region", "NAME", "The region to report. Default us-east-1", s.region, parse_text),
+        {"--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain", store(s.certificate_file, some_text)},
+        {"--tls-key", "FILE", "Its key, if that file does not hold it", store(s.private_key_file, some_text)},
+        {"--region", "NAME", "The region to report. Default us-east-1", store(s.region, some_text)},
         flag("--no-rdma", "Decline every x-amz-rdma-token", no_rdma_),
-        parsed("--rdma-allow", "SUBNETS", "Tokens may name these, besides the client and our RDMA subnets", rdma_allow_,
-               rdma::parse_subnets),
-        parsed("--access-log", "FILE", "Append a line of JSON for each request; - is standard output", s.access_log,
-               parse_text),
-        count_option("--max-connections", "N", "Default 1024", 100'000, s.max_connections),
-        parsed("--idle-timeout", "TIME", "Drop a silent client. Default 60", s.idle_timeout, parse_timeout),
-        parsed("--stop-timeout", "TIME", "Wait for requests when stopping. Default 30", s.stop_timeout,
-               parse_serve_time),
-        parsed("--upload-expiry", "TIME", "Remove idle multipart uploads. Default 7d; 0 is never", s.upload_expiry,
-               parse_serve_time),
+        {"--rdma-allow", "SUBNETS", "Tokens may name these, besides the client and our RDMA subnets",
+         store(rdma_allow_, rdma::parse_subnets)},
+        {"--access-log", "FILE", "Append a line of JSON for each request; - is standard output",
+         store(s.access_log, some_text)},
+        {"--max-connections", "N", "Default 1024", store(s.max_connections, count_up_to(100'000))},
+        {"--idle-timeout", "TIME", "Drop a silent client. Default 60",
+         store(s.idle_timeout, time_between(std::chrono::seconds(1), kLongestTime))},
+        {"--stop-timeout", "TIME", "Wait for requests when stopping. Default 30",
+         store(s.stop_timeout, time_between({}, kLongestTime))},
+        {"--upload-expiry", "TIME", "Remove idle multipart uploads. Default 7d; 0 is never",
+         store(s.upload_expiry, parse_expiry)},
     };
   }
 

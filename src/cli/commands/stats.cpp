@@ -4,9 +4,10 @@
 #include <climits>
 #include <optional>
 
-#include "cli/count_option.hpp"
+#include "cli/command.hpp"
 #include "cli/process.hpp"
 #include "cli/stats_report.hpp"
+#include "cli/values.hpp"
 #include "watch/exporter.hpp"
 
 namespace headrace::cli {
@@ -28,9 +29,10 @@ class StatsCommand final : public Command {
     return {
         .name = "stats",
         .summary = "Show the live counters of running programs",
-        .options = {count_option("-p,--pid", "PID", "The process (default: all that use Headrace)", INT_MAX, pid_),
-                    count_option("-l,--level", "1|2|3",
-                                 "1: totals and routes; 2: sizes too; 3 (default): devices and files too", 3, level_),
+        .options = {{"-p,--pid", "PID", "The process (default: all that use Headrace)",
+                     store(pid_, count_up_to(INT_MAX))},
+                    {"-l,--level", "1|2|3", "1: totals and routes; 2: sizes too; 3 (default): devices and files too",
+                     store(level_, count_up_to(3))},
                     {"--listen", "ADDR:PORT", "Serve them to Prometheus until stopped; with no ADDR, on loopback",
                      [this](const std::string& text) {
                        address_ = text;

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
-#include <charconv>
 #include <climits>
 
-#include "cli/count_option.hpp"
-#include "cli/progress.hpp"
+#include "cli/command.hpp"
+#include "cli/figures.hpp"
 #include "cli/screen.hpp"
 #include "cli/table.hpp"
+#include "cli/values.hpp"
 #include "headrace/units.hpp"
 #include "watch/processes.hpp"
 
@@ -105,8 +105,8 @@ class TopCommand final : public Command {
     return {.name = "top",
             .summary = "Watch all programs that use Headrace",
             .options = {{"-d,--interval", "SECONDS", "Between frames (default: 1)",
-                         [this](const std::string& text) { return set_interval(text); }},
-                        count_option("-n,--count", "N", "Stop after this many frames", INT_MAX, count_)},
+                         store(interval_, time_between(std::chrono::milliseconds(50), std::chrono::days(1)))},
+                        {"-n,--count", "N", "Stop after this many frames", store(count_, count_up_to(INT_MAX))}},
             .details = kTopDetails};
   }
 
@@ -133,17 +133,6 @@ class TopCommand final : public Command {
   }
 
  private:
-  Status set_interval(const std::string& text) {
-    double seconds = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-    const bool in_range = seconds >= 0.05 && seconds <= 86400;
-    if (error != std::errc() || end != text.data() + text.size() || !in_range) {
-      return Error{Errc::invalid_argument, fmt::format("'{}' is not a number of seconds from 0.05 to 86400", text)};
-    }
-    interval_ = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
-    return {};
-  }
-
   Clock::duration interval_ = std::chrono::seconds(1);
   unsigned count_ = 0;
 };

@@ -1,39 +1,12 @@
 #pragma once
 
-// What the commands that move data have in common: their options, the device, and how they report.
-
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "cli/command.hpp"
-#include "headrace/engine.hpp"
+#include "cli/console.hpp"
+#include "cli/target.hpp"
 #include "headrace/s3/receipt.hpp"
 
 namespace headrace::cli {
-
-struct TransferFlags {
-  std::optional<Device> device;  ///< Unset: the first GPU if there is one.
-  std::optional<CachePolicy> cache;
-  bool sha256 = false;
-
-  /// --device, --cache and --sha256, which set these members.
-  std::vector<Option> options();
-};
-
-/// The engine, and the device that the flags come to.
-struct Target {
-  Engine engine;
-  Options options;
-  Device device;
-  std::string gpu_name;
-  std::string no_gpu_reason;  ///< Why "auto" came to the host.
-
-  static Result<Target> choose(const TransferFlags& flags);
-
-  /// Refuses host memory that cannot be had, too. No bytes need no memory.
-  Result<Memory> allocate(uint64_t size_bytes) const;
-};
 
 /// The outcome of one transfer. Each fact is printed for people at once, and kept for the JSON.
 class Report {

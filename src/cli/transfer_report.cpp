@@ -1,67 +1,12 @@
-#include "cli/transfer.hpp"
+#include "cli/transfer_report.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "cli/host_memory.hpp"
-#include "cli/progress.hpp"
+#include "cli/figures.hpp"
 
 namespace headrace::cli {
-namespace {
-
-template <typename T>
-Status store(const Result<T>& parsed, std::optional<T>& target) {
-  if (!parsed) return parsed.error();
-  target = *parsed;
-  return {};
-}
-
-}  // namespace
-
-std::vector<Option> TransferFlags::options() {
-  const auto take_device = [this](const std::string& text) {
-    device.reset();
-    return text == "auto" ? Status() : store(parse_device(text), device);
-  };
-  const auto take_cache = [this](const std::string& text) { return store(parse_cache_policy(text), cache); };
-  return {
-      {"--device", "DEVICE", "auto (default: the first GPU, or else the host), cpu or cuda:N", take_device},
-      {"--cache", "POLICY", "auto (default), keep (fill the page cache) or bypass (go around it)", take_cache},
-      flag("--sha256", "Print the digest of the bytes as they lie in that memory", sha256),
-  };
-}
-
-Result<Target> Target::choose(const TransferFlags& flags) {
-  const auto engine = Engine::shared();
-  if (!engine) return engine.error();
-  Target target{.engine = *engine, .options = {.cache = flags.cache}};
-  if (flags.device == Device::cpu()) return target;
-
-  const auto gpus = engine->gpus();
-  if (!gpus && !flags.device) {
-    target.no_gpu_reason = gpus.error().message;
-    return target;
-  }
-  target.device = flags.device.value_or(Device::cuda(0));
-  const auto refusal = [&](Error error) {
-    error.message = fmt::format("cannot use {}: {}", to_string(target.device), error.message);
-    return error;
-  };
-  if (!gpus) return refusal(gpus.error());
-  const auto gpu = std::ranges::find(*gpus, target.device, &GpuInfo::device);
-  if (gpu == gpus->end()) return refusal({Errc::no_gpu, "the last GPU is " + to_string(gpus->back().device)});
-  target.gpu_name = gpu->name;
-  return target;
-}
-
-Result<Memory> Target::allocate(uint64_t size_bytes) const {
-  if (size_bytes == 0) return Memory();
-  if (!device.is_gpu()) {
-    if (Status fits = check_host_memory(size_bytes); !fits) return fits.error();
-  }
-  return engine.allocate(device, size_bytes);
-}
 
 void Report::add_totals(uint64_t bytes, double seconds) {
   const std::string device = to_string(target_.device);
