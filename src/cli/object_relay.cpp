@@ -61,7 +61,8 @@ Status ObjectRelay::open_destination(Progress& progress) {
     auto draft = DraftFile::create(destination_);
     if (!draft) return draft.error();
     draft_ = *std::move(draft);
-    return draft_->file().resize(size_bytes_);
+    written_file_ = draft_->file();
+    return written_file_.resize(size_bytes_);
   }
   if (size_bytes_ <= full_bytes) return {};
   if (!normalise(destination_).starts_with("s3://")) {
@@ -120,8 +121,7 @@ Status ObjectRelay::write(uint64_t offset, ConstBuffer buffer, const s3::Options
   if (upload_) return add_object_receipt(upload_->write(offset, buffer, options), written_.of_object);
   if (!draft_) return add_object_receipt(client_->write(destination_, buffer, options), written_.of_object);
   if (buffer.size == 0) return {};
-  return add_file_receipt(target_.engine.write(draft_->file(), offset, buffer, file_options(options)),
-                          written_.of_file);
+  return add_file_receipt(target_.engine.write(written_file_, offset, buffer, file_options(options)), written_.of_file);
 }
 
 Status ObjectRelay::publish(Progress& progress) {
@@ -137,6 +137,7 @@ void ObjectRelay::add_to(Report& report) const {
          : report.add_legs("write", "write_legs", written_.of_object);
   report.add_retries(read_.of_object.retries + written_.of_object.retries);
   if (file_) report.add_peer_note(file_->file, read_.of_file, "read_no_peer_reason");
+  if (draft_) report.add_peer_note(written_file_, written_.of_file, "write_no_peer_reason");
   report.add_queue_note();
 }
 

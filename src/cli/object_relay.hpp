@@ -46,6 +46,7 @@ class ObjectRelay {
   // With neither a draft nor an upload, the object is written in one call.
   std::string destination_;
   std::optional<DraftFile> draft_;
+  File written_file_;  // The draft lets go of it once it is published.
   std::optional<s3::Client> client_;
   std::optional<s3::Upload> upload_;
 

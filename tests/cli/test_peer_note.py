@@ -1,6 +1,7 @@
 """What load and copy say when NVIDIA's library was to move the bytes and did not."""
 
 import pytest
+import s3_servers
 
 from program import MIB
 
@@ -26,4 +27,14 @@ def test_copy_gives_it_for_each_side(headrace, device, source, folder):
     report = headrace.run("copy", "--json", source, folder / "copy", env=MISSING).json
     assert (folder / "copy").read_bytes() == source.read_bytes()
     for key in ("read_no_peer_reason", "write_no_peer_reason"):
+        assert ("/nowhere/libcufile.so.0" in report.get(key, "")) == (device != "cpu")
+
+
+def test_a_copy_of_an_object_gives_it_for_the_file(program, headrace, device, source, folder):
+    with s3_servers.headrace(program.path, folder / "store") as server:
+        env = MISSING | server.variables
+        sent = headrace.copy(source, "s3://bucket/key", env=env)
+        fetched = headrace.copy("s3://bucket/key", folder / "copy", env=env)
+    assert (folder / "copy").read_bytes() == source.read_bytes()
+    for report, key in (sent, "read_no_peer_reason"), (fetched, "write_no_peer_reason"):
         assert ("/nowhere/libcufile.so.0" in report.get(key, "")) == (device != "cpu")
