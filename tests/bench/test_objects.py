@@ -1,34 +1,16 @@
 """s3:// targets, on a `headrace serve` of the test's own."""
 
-import json
-import os
-import subprocess
-
 import pytest
+import s3_servers
 
 MIB = 1024 * 1024
 
 
 @pytest.fixture
 def bucket(bench):
-    if not (bench.drop_in.parent / "headrace/headrace-bench-s3.so").exists():
-        pytest.skip("this build has no S3 client")
-    folder = bench.folder / "store/bucket"
-    folder.mkdir(parents=True)
-    command = [bench.program, "serve", folder.parent, "--listen", "127.0.0.1:0", "--json"]
-    keys = {"HEADRACE_ACCESS_KEY": "tester", "HEADRACE_SECRET_KEY": "not-a-secret"}
-    with subprocess.Popen(command, env=os.environ | keys, stdout=subprocess.PIPE) as server:
-        try:
-            bench.environment |= {
-                "HOME": str(bench.folder),
-                "AWS_ENDPOINT_URL": json.loads(server.stdout.readline())["url"],
-                "AWS_ACCESS_KEY_ID": keys["HEADRACE_ACCESS_KEY"],
-                "AWS_SECRET_ACCESS_KEY": keys["HEADRACE_SECRET_KEY"],
-                "HEADRACE_S3_RDMA": "off",
-            }
-            yield folder
-        finally:
-            server.kill()
+    with s3_servers.headrace(bench.program, bench.folder / "store") as server:
+        bench.environment |= server.variables | {"HEADRACE_S3_RDMA": "off"}
+        yield server.bucket_folder
 
 
 def test_objects_are_written_whole_and_read_in_ranges(bench, bucket):

@@ -126,3 +126,14 @@ def test_the_cgroups_limit_counts_and_its_page_cache_does_not(program, source, f
 
     (pod / "memory.stat").write_text(f"anon 0\n{cache} {GIB // 2}\n")
     assert limited.load(source)["bytes"] == SIZE
+
+
+def test_the_benchmark_heeds_the_cgroups_limit(program, source, folder):
+    """Its worker is another process, so the limit stands at the root, where it binds every group of either version."""
+    (folder / "memory").mkdir()
+    for limit in "memory.max", "memory/memory.limit_in_bytes":
+        (folder / limit).write_text(f"{3 * MIB}\n")
+    limited = program.on("cpu").under(*after(f"mount --bind {folder} /sys/fs/cgroup"))
+    outcome = limited.run("bench", "-f", source, "-w", "4", "--no-limits")
+    assert outcome.status == 1
+    assert "buffers of 4 MiB do not fit in the 3 MiB that are available in the cgroup" in outcome.stderr

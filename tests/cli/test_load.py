@@ -49,6 +49,10 @@ def test_auto_falls_to_the_host_and_says_why(program):
     assert result["no_gpu_reason"] in program.run("load", __file__, env=hidden).stdout
 
 
+def test_a_device_may_be_in_capitals(program):
+    assert program.on("AUTO").load(__file__)["device"] == program.load(__file__)["device"]
+
+
 def test_a_gpu_that_was_asked_for_must_be_there(program):
     error = program.run("load", "--json", "--device", "cuda:99", __file__).error
     assert error["code"] == "no_gpu"
