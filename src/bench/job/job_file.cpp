@@ -21,7 +21,6 @@ Error on_line(size_t number, const Error& error) { return within(fmt::format("li
 Result<std::string> decode(std::string_view saved) {
   std::string bytes = as_utf8(std::string(saved));
   if (bytes.find('\0') != std::string::npos) return malformed("it is not text; to test a data file, put -f before it");
-  if (bytes.find('\n') == std::string::npos) std::ranges::replace(bytes, '\r', '\n');
   return bytes;
 }
 
@@ -35,11 +34,6 @@ std::string_view without_comment(std::string_view line) {
     if (!quoted && line[i] == '#' && (line[i - 1] == ' ' || line[i - 1] == '\t')) return trim(line.substr(0, i));
   }
   return line;
-}
-
-std::string_view unquoted(std::string_view value) {
-  const bool quoted = value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'');
-  return quoted ? value.substr(1, value.size() - 2) : value;
 }
 
 // $NAME or ${NAME}. What they stand for is not expanded again.
@@ -170,7 +164,7 @@ Result<Plan> parse_job_file(std::string_view bytes, const Variables& variables) 
   Reader reader(variables);
   std::string_view rest = *text;
   for (size_t number = 1; !rest.empty(); ++number) {
-    const Status read = reader.read_line(number, without_comment(take_until(rest, '\n')));
+    const Status read = reader.read_line(number, without_comment(take_line(rest)));
     if (!read) return on_line(number, read.error());
   }
   return reader.finish();
