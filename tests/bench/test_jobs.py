@@ -345,6 +345,7 @@ def test_a_block_device_is_written_only_with_consent(bench, device):
         ("--table . -w 4", 2, "takes no -w"),
         ("-f a -I 1", 1, "say how much to write"),
         ("-f a -I 1 -s 1M -w 4", 1, "too little for -w 4"),
+        ("-f a -I 1 -s 1000000000G", 1, "is free"),
         ("-f . -s 1M", 1, "name it with -D"),
         ("-D absent -I 1 -s 1M", 1, "cannot make a file in"),
     ],

@@ -74,6 +74,18 @@ Found examine_file(const std::string& path, bool writes, bool may_overwrite_devi
   return {PlainFile(path, O_RDONLY).size(), writes && !is_device};
 }
 
+// Claiming more than there is would fill the disk for everyone before it failed.
+void check_space(const Job& job, uint64_t growth_bytes) {
+  if (growth_bytes == 0) return;
+  std::error_code error;
+  const auto folder = std::filesystem::weakly_canonical(std::filesystem::absolute(job.path(0)), error).parent_path();
+  const std::filesystem::space_info space = std::filesystem::space(folder, error);
+  if (error || space.capacity == 0 || growth_bytes <= space.free) return;  // Some file systems do not tell.
+  fail_errno(fmt::format("{} needs {} more, and {} is free", job.target.str(), format_size(growth_bytes),
+                         format_size(space.free)),
+             ENOSPC);
+}
+
 void examine_job(Job& job, const Traffic& traffic, bool may_overwrite_device) {
   const bool writes = traffic.writes;
   job.files = job.is_folder ? job.width : 1;
@@ -81,6 +93,7 @@ void examine_job(Job& job, const Traffic& traffic, bool may_overwrite_device) {
   // As in gdsio, reads stop at the end of a shorter file. But a file that was cut short must not pass as verified.
   const uint64_t needed_bytes = writes || traffic.verify ? std::max<uint64_t>(job.size_bytes, 1) : 1;
   uint64_t least_room = UINT64_MAX;
+  uint64_t growth_bytes = 0;
   for (unsigned file = 0; file < job.files; ++file) {
     const std::string path = job.path(file);
     const Found found = !job.is_in_s3() ? examine_file(path, writes, may_overwrite_device)
@@ -90,6 +103,9 @@ void examine_job(Job& job, const Traffic& traffic, bool may_overwrite_device) {
       fail(fmt::format("{} has {} bytes, and the test needs {}", path, found.bytes, job.offset_bytes + needed_bytes));
     }
     least_room = std::min(least_room, room);
+    if (job.is_in_s3() || !found.can_grow) continue;
+    growth_bytes += job.size_bytes - std::min(job.size_bytes, room);
+    check_space(job, growth_bytes);
   }
   if (job.size_bytes == 0 || (!writes && least_room < job.size_bytes)) {
     job.size_bytes = least_room;
