@@ -52,6 +52,11 @@ Option plan_option(const bench::Setting& setting, std::vector<bench::Flag>& flag
 }  // namespace
 
 std::vector<Option> BenchFlags::options() {
+  const auto take_variant = [this](const std::string& text) -> Status {
+    if (const auto variables = bench::parse_variant(text); !variables) return variables.error();
+    field.variants.push_back(text);
+    return {};
+  };
   const auto take_rows = [this](std::string_view text) {
     while (!text.empty()) rows.emplace_back(take_until(text, ','));
     return Status();
@@ -69,8 +74,8 @@ std::vector<Option> BenchFlags::options() {
                  [this](const std::string& path) { return keep_library(field.rivals.emplace_back(), path); }}),
        flag("--no-tuned", "Leave out the tuned libcufile", no_tuned),
        flag("--drop-in", "Race Headrace's own cuFile drop-in too", drop_in),
-       repeated({"--variant", "'A=1 B=2'", "Race Headrace with these variables set too; may be repeated",
-                 [this](const std::string& text) { return store(field.variants.emplace_back(), some_text)(text); }}),
+       repeated(
+           {"--variant", "'A=1 B=2'", "Race Headrace with these variables set too; may be repeated", take_variant}),
        {"--library", "LIB", "Measure this libcufile.so in Headrace's place",
         [this](const std::string& path) { return keep_library(field.library, path); }},
        {"--rounds", "N", "Give the median of this many (default: 1; 3 in a race; 5 for --table)",

@@ -31,7 +31,7 @@ bool run_table(const BenchFlags& flags, uint64_t file_bytes, Console& console) {
                                 .patience = std::chrono::seconds(flags.timeout_seconds.value_or(30)),
                                 .limits = !flags.no_limits,
                                 .field = flags.field,
-                                .rows = select_rows(bench::all_rows(file_bytes, device), flags.rows)};
+                                .rows = bench::take(select_rows(bench::all_rows(file_bytes, device), flags.rows))};
 
   const auto begin = std::chrono::steady_clock::now();
   const auto on_row = [&] {

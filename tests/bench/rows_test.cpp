@@ -11,13 +11,13 @@ using Names = std::vector<std::string>;
 
 Names selected(const Names& wanted) {
   Names names;
-  for (const Row& row : select_rows(all_rows(kGiB, Device::cuda(0)), wanted)) names.push_back(row.name);
+  for (const Row& row : *select_rows(all_rows(kGiB, Device::cuda(0)), wanted)) names.push_back(row.name);
   return names;
 }
 
 TEST(Rows, APrefixSelectsManyAndAWholeNameOne) {
   EXPECT_EQ(selected({"cached-batch", "cached-1m"}), (Names{"cached-1m", "cached-batch-4k", "cached-batch-64k"}));
-  EXPECT_THROW(selected({"cached", "cashed"}), std::runtime_error);
+  EXPECT_FALSE(select_rows(all_rows(kGiB, Device::cuda(0)), Names{"cached", "cashed"}));
 }
 
 TEST(Rows, MemoryRowsRunOnlyOnRequest) {
@@ -27,7 +27,7 @@ TEST(Rows, MemoryRowsRunOnlyOnRequest) {
 
 TEST(Rows, EveryPieceLiesInTheFileWhateverItsSize) {
   for (const uint64_t file_bytes : {kMiB, 37 * kMiB, kGiB + 512 * kMiB, 5 * kGiB}) {
-    for (const Row& row : select_rows(all_rows(file_bytes, Device::cuda(0)), {})) {
+    for (const Row& row : *select_rows(all_rows(file_bytes, Device::cuda(0)), {})) {
       const std::vector<Piece> pieces = plan_pieces(row.workload, file_bytes, 1);
       ASSERT_FALSE(pieces.empty()) << row.name;
       const Piece& furthest = *std::ranges::max_element(pieces, {}, &Piece::file_offset);

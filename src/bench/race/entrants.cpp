@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
@@ -28,11 +29,7 @@ constexpr std::string_view kTunedSettings = R"({
 
 Entrant variant(Entrant entrant, const std::string& assignments) {
   entrant.name = assignments;
-  std::istringstream words(assignments);
-  for (std::string word; words >> word;) {
-    if (word.find('=') == std::string::npos) fail("--variant takes NAME=VALUE, and '" + word + "' is not that");
-    entrant.environment.push_back(word);
-  }
+  std::ranges::move(take(parse_variant(assignments)), std::back_inserter(entrant.environment));
   return entrant;
 }
 
@@ -51,6 +48,17 @@ Entrant rival(const std::string& name, Kind kind, const std::string& path, const
 }
 
 }  // namespace
+
+Result<std::vector<std::string>> parse_variant(const std::string& assignments) {
+  std::vector<std::string> variables;
+  std::istringstream words(assignments);
+  for (std::string word; words >> word;) {
+    if (word.find('=') == std::string::npos) return Error{Errc::invalid_argument, "'" + word + "' is not NAME=VALUE"};
+    variables.push_back(word);
+  }
+  if (variables.empty()) return Error{Errc::invalid_argument, "it cannot be empty"};
+  return variables;
+}
 
 std::vector<Entrant> list_entrants(const Field& field, const std::filesystem::path& folder) {
   std::vector<Entrant> entrants{field.library.empty() ? Entrant{.name = "headrace"}

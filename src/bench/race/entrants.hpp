@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/race/contestant.hpp"
+#include "headrace/result.hpp"
 
 namespace headrace::bench {
 
@@ -16,6 +17,9 @@ struct Field {
   std::vector<std::string> rivals;
   bool tuned = true;
 };
+
+/// The variables that "A=1 B=2" sets.
+Result<std::vector<std::string>> parse_variant(const std::string& assignments);
 
 /// Headrace and then the rest of the field. Their settings files and logs go into `folder`.
 std::vector<Entrant> list_entrants(const Field& field, const std::filesystem::path& folder);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "bench/work/failure.hpp"
-
 namespace headrace::bench {
 namespace {
 
@@ -111,14 +109,16 @@ std::vector<Row> all_rows(uint64_t file_bytes, Device device) {
   return rows;
 }
 
-std::vector<Row> select_rows(std::vector<Row> rows, std::span<const std::string> wanted) {
+Result<std::vector<Row>> select_rows(std::vector<Row> rows, std::span<const std::string> wanted) {
   std::set<std::string> chosen;
   for (const std::string& word : wanted) {
     const bool whole_name = std::ranges::count(rows, word, &Row::name) > 0;
     const auto selects = [&](const Row& row) {
       return whole_name ? row.name == word : word == "all" || row.name.starts_with(word);
     };
-    if (std::ranges::none_of(rows, selects)) fail("no row's name begins with '" + word + "'; --list-rows shows them");
+    if (std::ranges::none_of(rows, selects)) {
+      return Error{Errc::invalid_argument, "no row's name begins with '" + word + "'; --list-rows shows them"};
+    }
     for (const Row& row : rows) {
       if (selects(row)) chosen.insert(row.name);
     }

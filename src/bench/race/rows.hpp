@@ -7,6 +7,7 @@
 
 #include "bench/libraries/kind.hpp"
 #include "bench/work/workload.hpp"
+#include "headrace/result.hpp"
 
 namespace headrace::bench {
 
@@ -39,7 +40,7 @@ struct Row {
 std::vector<Row> all_rows(uint64_t file_bytes, Device device);
 
 /// Keeps the rows that `wanted` names, whole or by a prefix; with none named, the default ones. A whole name selects
-/// that row alone, and "all" selects every row. Fails on a name that selects nothing.
-std::vector<Row> select_rows(std::vector<Row> rows, std::span<const std::string> wanted);
+/// that row alone, and "all" selects every row. A name that selects nothing is an error.
+Result<std::vector<Row>> select_rows(std::vector<Row> rows, std::span<const std::string> wanted);
 
 }  // namespace headrace::bench

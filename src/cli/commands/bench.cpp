@@ -39,7 +39,11 @@ Exit status: 0 if all ran, whatever the speed; 1 after a failure or a wrong byte
 
 Result<bench::Plan> read_job_file(const std::string& path) {
   const auto text = os::read_text(path);
-  if (!text) return text.error();
+  if (!text) {
+    Error error = text.error();
+    if (error.system_error == 0) error.message += "; to test a data file, put -f before it";  // It was too long.
+    return error;
+  }
   auto plan = bench::parse_job_file(*text, secure_getenv);
   if (!plan) return within(path, plan.error());
   return plan;
@@ -99,6 +103,7 @@ class Bench final : public Command {
     if (file_bytes > 512 * kGiB || file_bytes % kMiB != 0) {
       return Error{Errc::invalid_argument, "--table takes a size of whole MiB, from 1m to 512g"};
     }
+    if (auto rows = select_rows(bench::all_rows(file_bytes, Device::cpu()), flags_.rows); !rows) return rows.error();
     return [&, file_bytes] { return run_table(flags_, file_bytes, console); };
   }
 
