@@ -9,10 +9,10 @@
 #include "base/encoding.hpp"
 #include "doctor/compare/compare.hpp"
 #include "doctor/compare/mask.hpp"
+#include "doctor/frame/kinds.hpp"
 #include "doctor/frame/text.hpp"
 #include "doctor/paste/paste.hpp"
 #include "doctor/paste/prompt.hpp"
-#include "doctor/platform/platform.hpp"
 #include "doctor/vocabulary.hpp"
 
 namespace headrace::doctor {
@@ -66,7 +66,7 @@ Result<Report> diagnose_fleet(const ByName<Bundle>& hosts) {
     whole.verdict = worse(whole.verdict, member.diagnosis.verdict);
     for (Finding& finding : member.diagnosis.findings) {
       finding.cause = fmt::format("{}: {}", member.name, finding.cause);
-      finding.subject = {std::string(kMember), member.name};
+      finding.subject = {std::string(kind::kMember), member.name};
       if (finding.severity != Severity::note) whole.findings.push_back(std::move(finding));
     }
     for (const Gap& gap : member.facts.gaps) {
@@ -100,7 +100,7 @@ ByName<Bundle> by_host(FiledBundles bundles) {
   ByName<FiledBundles> histories;
   for (auto& [file, bundle] : bundles) {
     // Bundles of pasted text name no host. Two are taken for before and after, and more for a fleet.
-    const std::string name(platform::value_of(bundle.facts, kind::kHost, "name"));
+    const std::string name(value_of(bundle.facts, kind::kHost, "name"));
     histories[name.empty() && bundles.size() > 2 ? file : name].emplace_back(file, std::move(bundle));
   }
   ByName<Bundle> hosts;

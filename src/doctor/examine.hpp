@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "doctor/catalogue.hpp"
 #include "doctor/frame/bundle.hpp"
 #include "doctor/frame/judge.hpp"
 #include "doctor/frame/survey.hpp"

@@ -4,11 +4,9 @@
 
 #include <set>
 
-#include "doctor/compare/compare.hpp"
 #include "doctor/fabric/kinds.hpp"
-#include "doctor/frame/survey.hpp"
 #include "doctor/frame/text.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/kinds.hpp"
 
 namespace headrace::doctor {
 namespace {
@@ -55,11 +53,11 @@ bool is_known_kind(std::string_view word) {
                           platform::kRun,
                           platform::kGdsioJob,
                           platform::kTopoNic,
-                          kChange,
-                          kBaseline,
-                          kMember,
-                          kOddity,
-                          kOverrun});
+                          kind::kChange,
+                          kind::kBaseline,
+                          kind::kMember,
+                          kind::kOddity,
+                          kind::kOverrun});
 }
 
 bool is_known_event(std::string_view word) {

@@ -115,8 +115,8 @@ TEST(Bundles, WhatANewerWriterAddedIsNeverHealthy) {
 
 TEST(Bundles, EveryDeclaredKindAndEventIsKnown) {
   Bundle bundle;
-  for (const char* header : {"frame/kinds", "frame/survey", "fabric/kinds", "platform/platform", "compare/compare"}) {
-    const std::string text = read_whole(HEADRACE_SOURCE_DIR "/src/doctor/" + std::string(header) + ".hpp");
+  for (const char* folder : {"frame", "fabric", "platform"}) {
+    const std::string text = read_whole(HEADRACE_SOURCE_DIR "/src/doctor/" + std::string(folder) + "/kinds.hpp");
     bool in_events = false;
     for (const std::string_view line : lines_of(text)) {
       in_events = in_events || line.starts_with("namespace headrace::doctor::event");

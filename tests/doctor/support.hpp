@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "doctor/frame/catalogue.hpp"
+#include "doctor/catalogue.hpp"
 
 namespace headrace::doctor {
 

@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <ctime>
 
-#include "doctor/frame/catalogue.hpp"
-#include "doctor/frame/survey.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
 
 namespace headrace::doctor {
 namespace {
@@ -22,7 +21,7 @@ bool absence_is_a_value(const Thing& thing, std::string_view key) {
 }
 
 bool is_comparable(const Thing& thing) {
-  return !is_one_of(thing.id.kind, {kChange, kBaseline, kOverrun, kind::kFile});
+  return !is_one_of(thing.id.kind, {kind::kChange, kind::kBaseline, kind::kOverrun, kind::kFile});
 }
 
 std::string label_of(const Subject& id, std::string_view key = "") {
@@ -32,7 +31,8 @@ std::string label_of(const Subject& id, std::string_view key = "") {
 
 void add_change(Facts& changes, const Subject& id, std::string_view key, std::string_view before,
                 std::string_view after) {
-  Thing& change = changes.thing(kChange, label_of(id, key)).set("kind", id.kind).set("name", id.name, Nature::local);
+  Thing& change =
+      changes.thing(kind::kChange, label_of(id, key)).set("kind", id.kind).set("name", id.name, Nature::local);
   change.set("key", key).set("before", before, Nature::local).set("after", after, Nature::local);
 }
 
@@ -102,7 +102,7 @@ std::string_view usual_in(const Row& row) {
 void judge_missing(const Thing& change, const Case& c) {
   const std::string_view of_kind = change.text("kind");
   // A collector that hung has found nothing, which does not mean that nothing is there.
-  if (change.has("key") || change.text("after") != kAbsent || !c.facts.all(kOverrun).empty() ||
+  if (change.has("key") || change.text("after") != kAbsent || !c.facts.all(kind::kOverrun).empty() ||
       !is_one_of(of_kind, {kind::kNvmeController, kind::kRdmaPort, kind::kGpu, kind::kMount, kind::kLnet})) {
     return;
   }
@@ -113,7 +113,7 @@ void judge_missing(const Thing& change, const Case& c) {
 }
 
 void judge_odd_one(const Thing& /*nothing*/, const Case& c) {
-  const std::vector<const Thing*> members = c.facts.all(kMember);
+  const std::vector<const Thing*> members = c.facts.all(kind::kMember);
   double most = 0;
   for (const Thing* member : members) most = std::max(most, member->number("differences").value_or(0));
   if (members.size() < 3 || most == 0) return;
@@ -122,7 +122,7 @@ void judge_odd_one(const Thing& /*nothing*/, const Case& c) {
     Finding finding{.cause = fmt::format("{} is the odd one out of {} hosts", member->name(), members.size()),
                     .next = "make it like the others, unless the difference is meant",
                     .subject = member->id};
-    for (const Thing* oddity : c.facts.all(kOddity)) {
+    for (const Thing* oddity : c.facts.all(kind::kOddity)) {
       if (oddity->text("host") != member->name()) continue;
       finding.evidence.push_back(
           fmt::format("{} is {}, and on most {}", oddity->text("what"), oddity->text("value"), oddity->text("usual")));
@@ -134,7 +134,7 @@ void judge_odd_one(const Thing& /*nothing*/, const Case& c) {
 }  // namespace
 
 Bundle with_changes(const Bundle& earlier, Bundle later) {
-  const auto boot_of = [](const Bundle& bundle) { return platform::value_of(bundle.facts, kind::kHost, "boot_id"); };
+  const auto boot_of = [](const Bundle& bundle) { return value_of(bundle.facts, kind::kHost, "boot_id"); };
   const bool same_boot = boot_of(earlier) == boot_of(later);
   Facts changes;
   for (const Thing* now : later.facts.all()) {
@@ -154,7 +154,7 @@ Bundle with_changes(const Bundle& earlier, Bundle later) {
     }
   }
   later.facts.merge(changes);
-  later.facts.thing(kBaseline, kBaseline).set("taken", earlier.taken, Nature::reading);
+  the(later.facts, kind::kBaseline).set("taken", earlier.taken, Nature::reading);
   const std::optional<double> from = seconds_of(earlier.taken);
   const std::optional<double> to = seconds_of(later.taken);
   if (same_boot) later.facts.interval_s = from && to > from ? std::optional(*to - *from) : std::nullopt;
@@ -172,7 +172,7 @@ Facts compare_hosts(std::span<const Member> members) {
       if (row[index].empty() || row[index] == usual) continue;
       ++differences[index];
       const std::string& host = members[index].name;
-      facts.thing(kOddity, fmt::format("{}: {}", host, what))
+      facts.thing(kind::kOddity, fmt::format("{}: {}", host, what))
           .set("host", host)
           .set("what", what)
           .set("value", row[index])
@@ -181,7 +181,7 @@ Facts compare_hosts(std::span<const Member> members) {
   }
   for (size_t index = 0; index < members.size(); ++index) {
     const Diagnosis& diagnosis = members[index].diagnosis;
-    Thing& member = facts.thing(kMember, members[index].name).set("verdict", to_string(diagnosis.verdict));
+    Thing& member = facts.thing(kind::kMember, members[index].name).set("verdict", to_string(diagnosis.verdict));
     member.set_number("differences", differences[index]);
     if (!diagnosis.findings.empty() && diagnosis.findings[0].severity != Severity::note)
       member.set("cause", diagnosis.findings[0].cause);
@@ -190,7 +190,7 @@ Facts compare_hosts(std::span<const Member> members) {
 }
 
 void add_comparisons(Catalogue& catalogue) {
-  catalogue.rules.insert(catalogue.rules.end(), {{"baseline.missing", Layer::transport, kChange, judge_missing},
+  catalogue.rules.insert(catalogue.rules.end(), {{"baseline.missing", Layer::transport, kind::kChange, judge_missing},
                                                  {"fleet.odd-one-out", Layer::performance, "", judge_odd_one}});
 }
 

@@ -1,4 +1,4 @@
-#include "doctor/frame/catalogue.hpp"
+#include "doctor/fabric/catalogue.hpp"
 
 #include <fmt/format.h>
 

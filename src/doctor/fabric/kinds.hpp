@@ -10,8 +10,7 @@
 ///   netdev           state and admin ("up", "down"), mtu, speed_mbps, driver, addresses ("192.0.2.1/24 ..."), lower,
 ///                    peer and peer_mtu, pfc ("3,4" or "none"), global_pause, trust, dscp_priorities, ecn_priorities
 ///   rdma-port        state, physical_state, link_layer, rate_gbps, width, lid, sm_lid, active_mtu, gid_types,
-///   cm_gid_type,
-///                    tos, queue_pairs, queue_pairs_in_error
+///                    cm_gid_type, tos, queue_pairs, queue_pairs_in_error
 ///   nvme-controller  address, traddr, trsvcid, ana, netdev, pci, model, serial, firmware, and the SMART fields
 /// Counters keep the names that the driver or tool gave them.
 namespace headrace::doctor::kind {
@@ -33,8 +32,6 @@ inline constexpr std::string_view kTcpPeer = "tcp-peer";
 inline constexpr std::string_view kNvmeNamespace = "nvme-namespace";
 /// "nvme0 error 281", an entry of the error log: controller, status (without the phase tag), queue, lba.
 inline constexpr std::string_view kNvmeError = "nvme-error";
-/// By mount point, what the NFS client counts: server, netdev, rdma_transports, tcp_transports.
-inline constexpr std::string_view kNfs = "nfs";
 /// By name or address, as the log gives it. Only events have it.
 inline constexpr std::string_view kNfsServer = "nfs-server";
 /// "fs-OST0001", a server as the client sees it: state.

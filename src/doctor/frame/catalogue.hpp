@@ -17,11 +17,4 @@ struct Catalogue {
   std::vector<Rule> rules;      ///< Within a layer, the earlier is the likelier cause.
 };
 
-void add_platform(Catalogue& catalogue);
-void add_fabric(Catalogue& catalogue);
-void add_comparisons(Catalogue& catalogue);
-
-/// The rows of all three.
-const Catalogue& catalogue();
-
 }  // namespace headrace::doctor

@@ -113,4 +113,9 @@ void Facts::merge(const Facts& later) {
   if (later.interval_s) interval_s = later.interval_s;
 }
 
+std::string_view value_of(const Facts& facts, std::string_view kind, std::string_view key) {
+  const Thing* thing = facts.find(kind, kind);
+  return thing != nullptr ? thing->text(key) : std::string_view();
+}
+
 }  // namespace headrace::doctor

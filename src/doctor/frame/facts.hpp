@@ -122,4 +122,9 @@ class Facts {
   ByName<ByName<Thing>> things_;
 };
 
+/// The thing that is alone of its kind and named after it, as the host is. It is added if need be.
+inline Thing& the(Facts& facts, std::string_view kind) { return facts.thing(kind, kind); }
+/// A value of such a thing, or empty.
+std::string_view value_of(const Facts& facts, std::string_view kind, std::string_view key);
+
 }  // namespace headrace::doctor

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-/// The kinds of thing that the platform and the fabric share. Bundles store these words and keys, so they never change.
+/// The kinds of thing that more than one folder knows. Bundles store these words and keys, so they never change.
 /// A finding colours a hop of a file's chain when its subject is named as here.
 namespace headrace::doctor::kind {
 
@@ -32,11 +32,25 @@ inline constexpr std::string_view kRdmaPort = "rdma-port";
 inline constexpr std::string_view kNetdev = "netdev";
 /// One, named "tcp": the host's TCP counters.
 inline constexpr std::string_view kTcp = "tcp";
+/// By mount point, what the NFS client counts: server, netdev, rdma_transports, tcp_transports.
+inline constexpr std::string_view kNfs = "nfs";
 /// One, named "lustre": the client's version and health.
 inline constexpr std::string_view kLustre = "lustre";
 /// By NID, "192.0.2.1@o2ib".
 inline constexpr std::string_view kLnet = "lnet";
 /// One, named "weka".
 inline constexpr std::string_view kWeka = "weka";
+
+/// A collector that gave no answer in time, by its `what`.
+inline constexpr std::string_view kOverrun = "overrun";
+
+/// A difference between two bundles of a host: kind, name, key (absent for a whole thing), before, after.
+inline constexpr std::string_view kChange = "change";
+/// One, named "baseline", wherever two bundles were compared: taken.
+inline constexpr std::string_view kBaseline = "baseline";
+/// A host of a fleet: verdict, cause, differences.
+inline constexpr std::string_view kMember = "member";
+/// Where a host differs from most: host, what, value, usual.
+inline constexpr std::string_view kOddity = "oddity";
 
 }  // namespace headrace::doctor::kind

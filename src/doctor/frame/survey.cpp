@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "doctor/frame/bundle.hpp"
+#include "doctor/frame/kinds.hpp"
 #include "doctor/frame/pipe.hpp"
 #include "doctor/frame/text.hpp"
 
@@ -80,7 +81,7 @@ void take_answer(const Collector& collector, const Pipe& pipe, milliseconds limi
           .decisive = collector.decisive};
   if (!pipe.ended()) {
     gap.why = fmt::format("there was no answer in {} ms", limit.count());
-    facts.thing(kOverrun, collector.what).set("limit_ms", std::to_string(limit.count()), Nature::reading);
+    facts.thing(kind::kOverrun, collector.what).set("limit_ms", std::to_string(limit.count()), Nature::reading);
   }
   facts.miss(std::move(gap));
 }

@@ -8,9 +8,6 @@
 
 namespace headrace::doctor {
 
-/// A collector that gave no answer in time, by its `what`.
-inline constexpr std::string_view kOverrun = "overrun";
-
 struct Patience {
   /// With the usual interval between readings. A longer interval and a collector's extra time add to it.
   std::chrono::milliseconds limit{2500};

@@ -1,5 +1,9 @@
+#include "doctor/platform/catalogue.hpp"
+
 #include "doctor/frame/survey.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/collect/collectors.hpp"
+#include "doctor/platform/parse/parsers.hpp"
+#include "doctor/platform/rules/rules.hpp"
 
 namespace headrace::doctor {
 namespace {
@@ -40,10 +44,10 @@ void add_platform(Catalogue& catalogue) {
        {"the path", collect_file},
        {.what = "what CUDA and the engine say", .collect = collect_engine, .decisive = false}});
 
-  catalogue.parsers.insert(
-      catalogue.parsers.end(),
-      {kGdscheckParser, kNvidiaFsParser, kGdsStatsParser, kGdsioParser, kGdsioConfigParser, kFioJsonParser, kFioParser,
-       kCufileParser, kLspciParser, kTopoParser, kMountParser, kLsmodParser, kCmdlineParser, kOfedParser});
+  catalogue.parsers.insert(catalogue.parsers.end(),
+                           {gdscheck_parser, nvidia_fs_parser, gds_stats_parser, gdsio_parser, gdsio_config_parser,
+                            fio_json_parser, fio_parser, cufile_parser, lspci_parser, topology_parser, mount_parser,
+                            lsmod_parser, cmdline_parser, ofed_parser});
 
   for (const auto add : {add_storage_rules, add_pcie_rules, add_gpu_rules, add_cufile_rules, add_run_rules}) {
     add(catalogue.rules);

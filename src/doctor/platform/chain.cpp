@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/mounts.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
@@ -84,7 +85,7 @@ class Follower {
     add("mount", mount.name(), listed({type, labelled("from", mount.text("source")), labelled("data", mode)}),
         mount.id);
     if (type.starts_with("nfs")) {
-      const Thing& client = look("nfs", mount.name());
+      const Thing& client = look(kind::kNfs, mount.name());
       add("client", "NFS",
           listed({labelled("version", mount.text("option.vers")), labelled("server", mount.text("option.addr"))}),
           client.id);

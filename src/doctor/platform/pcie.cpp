@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/kinds.hpp"
+#include "doctor/frame/text.hpp"
 
 namespace headrace::doctor::platform {
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/kinds.hpp"
 #include "doctor/report/outline.hpp"
 #include "doctor/report/picture.hpp"
 #include "doctor/report/report.hpp"
@@ -84,7 +84,7 @@ std::string html_sections(const std::vector<Section>& sections) {
 }  // namespace
 
 std::string as_html(const Report& report) {
-  const std::string host = escape_html(platform::value_of(report.bundle.facts, kind::kHost, "name"));
+  const std::string host = escape_html(value_of(report.bundle.facts, kind::kHost, "name"));
   const std::string_view verdict = to_string(report.diagnosis.verdict);
   std::string html = fmt::format("{}{}<title>{}: headrace doctor {}</title>\n", kHtmlStart, kHtmlHead, verdict, host);
   html += fmt::format("<div class=\"soft\">headrace doctor {} {}</div><h1>{} {}</h1>\n", host,

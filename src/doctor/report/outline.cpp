@@ -4,14 +4,12 @@
 
 #include <algorithm>
 
-#include "doctor/compare/compare.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
 
 namespace headrace::doctor {
 namespace {
-
-using platform::value_of;
 
 /// Those of the values that are known. A key after "=" is shown without its name.
 std::string some_values(const Thing* thing, std::initializer_list<std::string_view> keys) {
@@ -107,7 +105,8 @@ Section inventory_section(const Report& report) {
   for (const Thing* thing : report.bundle.facts.all()) by_kind[thing->id.kind].push_back(thing);
   for (auto& [kind, things] : by_kind) {
     if (is_one_of(kind, {kind::kHost, kind::kModule, kind::kGpu, kind::kFile, platform::kSoftware, platform::kGds,
-                         platform::kRoute, platform::kCufile, kChange, kBaseline, kMember, kOddity, kOverrun}) ||
+                         platform::kRoute, platform::kCufile, kind::kChange, kind::kBaseline, kind::kMember,
+                         kind::kOddity, kind::kOverrun}) ||
         (!is_pasted && kind == kind::kPci)) {
       continue;
     }
@@ -127,19 +126,19 @@ Section inventory_section(const Report& report) {
 }
 
 std::vector<Section> comparison_sections(const Facts& facts) {
-  Section changes{fmt::format("Changed since {}", value_of(facts, kBaseline, "taken").empty()
+  Section changes{fmt::format("Changed since {}", value_of(facts, kind::kBaseline, "taken").empty()
                                                       ? "the first bundle"
-                                                      : value_of(facts, kBaseline, "taken"))};
-  for (const Thing* change : facts.all(kChange)) {
+                                                      : value_of(facts, kind::kBaseline, "taken"))};
+  for (const Thing* change : facts.all(kind::kChange)) {
     changes.rows.push_back({change->name(), fmt::format("{} -> {}", change->text("before"), change->text("after"))});
   }
-  if (changes.rows.empty() && facts.find(kBaseline, kBaseline) != nullptr)
+  if (changes.rows.empty() && facts.find(kind::kBaseline, kind::kBaseline) != nullptr)
     changes.rows.push_back({"settings", "no change"});
   Section members{"Hosts"};
-  for (const Thing* member : facts.all(kMember))
+  for (const Thing* member : facts.all(kind::kMember))
     add_row(members, member->name(), some_values(member, {"=verdict", "differences", "=cause"}));
   Section oddities{"Differences"};
-  for (const Thing* oddity : facts.all(kOddity)) {
+  for (const Thing* oddity : facts.all(kind::kOddity)) {
     oddities.rows.push_back(
         {std::string(oddity->text("host")),
          fmt::format("{} is {}, not {}", oddity->text("what"), oddity->text("value"), oddity->text("usual"))});

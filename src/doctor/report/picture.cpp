@@ -6,8 +6,9 @@
 #include <map>
 
 #include "base/printable.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
 
 namespace headrace::doctor {
 namespace {
@@ -66,7 +67,7 @@ class Painter {
 
   /// A thing with several ways to it, as a RAID or a bond has, hangs from the first.
   const Thing* parent_of(const Thing& thing) const {
-    const Thing* client = thing.id.kind == kind::kMount ? facts_.find("nfs", thing.name()) : nullptr;
+    const Thing* client = thing.id.kind == kind::kMount ? facts_.find(kind::kNfs, thing.name()) : nullptr;
     const std::pair<std::string_view, std::string_view> choices[] = {
         {kind::kPci, thing.text("parent")},
         {kind::kBlock, first_word(thing.text("parts"))},

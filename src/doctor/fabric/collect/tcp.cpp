@@ -24,8 +24,7 @@ void read_sums(const Host& host, Facts& facts) {
     if (!line.starts_with("Tcp:")) continue;
     const Words row = words(line);
     for (size_t at = 0; at < std::min(names.size(), row.size()); ++at) {
-      if (is_one_of(names[at], {"OutSegs", "RetransSegs"}))
-        facts.thing(kind::kTcp, "tcp").count(names[at], count_of(row[at]));
+      if (is_one_of(names[at], {"OutSegs", "RetransSegs"})) the(facts, kind::kTcp).count(names[at], count_of(row[at]));
     }
     names = row;
   }

@@ -86,7 +86,7 @@ void read_weka_field(std::string_view key, std::string_view value, Thing& weka) 
 }
 
 void parse_weka(Input& input, Facts& facts) {
-  Thing& weka = facts.thing(kind::kWeka, "weka");
+  Thing& weka = the(facts, kind::kWeka);
   if (contains(input.peek(), "(CLI build")) weka.set("version", word_after(input.take(), " v"));
   bool is_whole = false;
   while (input.more() && !contains(input.peek(), "(CLI build")) {

@@ -81,7 +81,7 @@ void parse_lnetctl(Input& input, Facts& facts) {
                           read_groups(nets, "local NI(s)", kind::kLnet, facts) &&
                           read_groups(peers, "peer ni", kind::kLnetPeer, facts);
     if (!is_whole) input.cut_off("an interface has no status");
-    if (is_whole && nets.IsSequence()) facts.thing(kind::kLustre, "lustre").set("lnet", "listed", Nature::reading);
+    if (is_whole && nets.IsSequence()) the(facts, kind::kLustre).set("lnet", "listed", Nature::reading);
   } catch (const YAML::Exception& error) {
     input.cut_off("the YAML is broken: " + error.msg);
   }

@@ -75,7 +75,7 @@ void read_client(std::string_view instance, std::string_view name, const Words& 
 }
 
 void read_parameter(std::string_view key, const Words& lines, Facts& facts) {
-  Thing& lustre = facts.thing(kind::kLustre, "lustre");
+  Thing& lustre = the(facts, kind::kLustre);
   if (key == "health_check") return read_health(lines, lustre);
   if (key == "version") lustre.set("version", contains(lines[0], ":") ? after(lines[0], ":") : lines[0]);
   const std::string_view type = take_until(key, '.');
@@ -145,7 +145,7 @@ void parse_lustre_conf(Input& input, Facts& facts) {
   std::string line(trim(input.take()));
   while (line.ends_with('\\') && !input.done()) line.replace(line.size() - 1, 1, trim(input.take()));
   if (line.ends_with('\\') || std::ranges::count(line, '"') % 2 != 0) input.cut_off("an option stops short");
-  facts.thing(kind::kLustre, "lustre");
+  the(facts, kind::kLustre);
   read_networks(module_option(line, "networks="), facts);
   // "o2ib0(ib0) 192.0.2.*; tcp0 198.51.100.*": each host takes the entries that match it, so none is a promise.
   for (const std::string_view entry : split(module_option(line, "ip2nets="), ';')) {

@@ -36,10 +36,10 @@ bool tells_of_failure(std::string_view line) {
 
 /// " Dual-port : OFF   Device : rxe0" has two settings.
 void read_test_settings(std::string_view line, Thing& run) {
-  const auto value_of = [&](std::string_view name) { return word_after(after(line, name), ":"); };
-  run.set("device", value_of("Device "), Nature::local).set("link_type", value_of("Link type"));
-  run.set("queue_pairs", value_of("Number of qps")).set("gid_index", value_of("GID index"));
-  run.set_number("mtu", leading_number(value_of("Mtu ")));
+  const auto setting = [&](std::string_view name) { return word_after(after(line, name), ":"); };
+  run.set("device", setting("Device "), Nature::local).set("link_type", setting("Link type"));
+  run.set("queue_pairs", setting("Number of qps")).set("gid_index", setting("GID index"));
+  run.set_number("mtu", leading_number(setting("Mtu ")));
 }
 
 void parse_perftest(Input& input, Facts& facts) {

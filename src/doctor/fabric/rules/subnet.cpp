@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "doctor/compare/compare.hpp"
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/rules/evidence.hpp"
 #include "doctor/fabric/rules/rules.hpp"
@@ -19,7 +18,7 @@ namespace {
 /// The ports that had a link in the earlier of two bundles, and have none in the later.
 std::set<std::string_view> unlinked_since_baseline(const Facts& facts) {
   std::set<std::string_view> names;
-  for (const Thing* change : facts.all(kChange)) {
+  for (const Thing* change : facts.all(kind::kChange)) {
     if (change->text("kind") == kind::kIbPort && change->text("before") == "linkup") names.insert(change->text("name"));
   }
   return names;

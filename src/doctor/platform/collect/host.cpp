@@ -11,7 +11,10 @@
 #include <cstdlib>
 
 #include "config/settings_file.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/collect/collectors.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 #include "os/text_file.hpp"
 #include "peer/support.hpp"
 
@@ -124,7 +127,7 @@ void collect_software(const Host& host, const Brief& /*brief*/, Facts& facts) {
 void collect_tool_versions(const Host& host, const Brief& /*brief*/, Facts& facts) {
   // Most hosts have neither tool, and that is no gap.
   constexpr std::chrono::milliseconds kLimit(1000);
-  if (const auto ofed = host.tools({"ofed_info", "-s"}, kLimit)) read_with(kOfedParser, ofed->text, facts);
+  if (const auto ofed = host.tools({"ofed_info", "-s"}, kLimit)) read_with(ofed_parser, ofed->text, facts);
   if (const auto manager = host.tools({"nv-fabricmanager", "--version"}, kLimit)) {
     set_version(facts, "fabric-manager", first_version_in(manager->text));
   }
@@ -156,7 +159,7 @@ void collect_routes(const Host& host, const Brief& /*brief*/, Facts& facts) {
 }
 
 void collect_nvidia_fs(const Host& host, const Brief& /*brief*/, Facts& facts) {
-  read_with(kNvidiaFsParser, host.files.read("/proc/driver/nvidia-fs/stats"), facts);
+  read_with(nvidia_fs_parser, host.files.read("/proc/driver/nvidia-fs/stats"), facts);
 }
 
 void collect_cufile(const Host& host, const Brief& /*brief*/, Facts& facts) {

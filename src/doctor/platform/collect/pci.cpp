@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "doctor/frame/kinds.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/collect/collectors.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {

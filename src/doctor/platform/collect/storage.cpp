@@ -9,8 +9,10 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/collect/collectors.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/mounts.hpp"
-#include "doctor/platform/platform.hpp"
 #include "headrace/engine.hpp"
 #include "os/descriptor.hpp"
 #include "peer/support.hpp"

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
@@ -120,6 +122,6 @@ void parse_fio(Input& input, Facts& facts) { FioReader(input, facts).read(); }
 
 }  // namespace
 
-constexpr Parser kFioParser = {"fio", fio_begins, parse_fio};
+const Parser fio_parser{"fio", fio_begins, parse_fio};
 
 }  // namespace headrace::doctor::platform

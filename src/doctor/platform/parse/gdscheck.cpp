@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -210,6 +212,6 @@ void parse_gdscheck(Input& input, Facts& facts) { GdscheckReader(input, facts).r
 
 }  // namespace
 
-constexpr Parser kGdscheckParser = {"gdscheck", gdscheck_begins, parse_gdscheck};
+const Parser gdscheck_parser{"gdscheck", gdscheck_begins, parse_gdscheck};
 
 }  // namespace headrace::doctor::platform

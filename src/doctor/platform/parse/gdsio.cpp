@@ -1,6 +1,8 @@
 #include <algorithm>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
@@ -88,7 +90,7 @@ void parse_gdsio_config(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kGdsioParser = {"gdsio", gdsio_begins, parse_gdsio};
-constexpr Parser kGdsioConfigParser = {"gdsio-config", gdsio_config_begins, parse_gdsio_config};
+const Parser gdsio_parser{"gdsio", gdsio_begins, parse_gdsio};
+const Parser gdsio_config_parser{"gdsio-config", gdsio_config_begins, parse_gdsio_config};
 
 }  // namespace headrace::doctor::platform

@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "config/settings_file.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -101,8 +103,8 @@ void parse_fio_json(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kCufileParser = {"cufile-json", cufile_begins, parse_cufile};
-constexpr Parser kFioJsonParser = {"fio", fio_json_begins, parse_fio_json};
+const Parser cufile_parser{"cufile-json", cufile_begins, parse_cufile};
+const Parser fio_json_parser{"fio", fio_json_begins, parse_fio_json};
 
 void read_cufile(std::string_view text, Thing& settings) {
   const Result<config::SettingsFile> file = config::parse_settings(text, "line");

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -88,9 +90,9 @@ void parse_ofed(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kLsmodParser = {"lsmod", lsmod_begins, parse_lsmod};
-constexpr Parser kCmdlineParser = {"cmdline", cmdline_begins, parse_cmdline};
-constexpr Parser kOfedParser = {"ofed_info", ofed_begins, parse_ofed};
+const Parser lsmod_parser{"lsmod", lsmod_begins, parse_lsmod};
+const Parser cmdline_parser{"cmdline", cmdline_begins, parse_cmdline};
+const Parser ofed_parser{"ofed_info", ofed_begins, parse_ofed};
 
 bool is_module_of_interest(std::string_view name) {
   const auto begins = [&](std::string_view lead) { return name.starts_with(lead); };

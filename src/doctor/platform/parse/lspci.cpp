@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "doctor/frame/kinds.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
@@ -146,6 +148,6 @@ void parse_lspci(Input& input, Facts& facts) { LspciReader(input, facts).read();
 
 }  // namespace
 
-constexpr Parser kLspciParser = {"lspci", lspci_begins, parse_lspci};
+const Parser lspci_parser{"lspci", lspci_begins, parse_lspci};
 
 }  // namespace headrace::doctor::platform

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "doctor/frame/kinds.hpp"
+#include "doctor/frame/text.hpp"
 #include "doctor/platform/mounts.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -68,7 +70,7 @@ void parse_mount(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kMountParser = {"mount", mount_begins, parse_mount};
+const Parser mount_parser{"mount", mount_begins, parse_mount};
 
 std::optional<MountEntry> mount_entry_of(std::string_view line) {
   line = trim(line);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -146,7 +148,7 @@ void parse_gds_stats(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kNvidiaFsParser = {"nvidia-fs-stats", nvidia_fs_begins, parse_nvidia_fs};
-constexpr Parser kGdsStatsParser = {"gds_stats", gds_stats_begins, parse_gds_stats};
+const Parser nvidia_fs_parser{"nvidia-fs-stats", nvidia_fs_begins, parse_nvidia_fs};
+const Parser gds_stats_parser{"gds_stats", gds_stats_begins, parse_gds_stats};
 
 }  // namespace headrace::doctor::platform

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/parse/parsers.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -71,6 +73,6 @@ void parse_topology(Input& input, Facts& facts) {
 
 }  // namespace
 
-constexpr Parser kTopoParser = {"nvidia-smi-topo", topology_begins, parse_topology};
+const Parser topology_parser{"nvidia-smi-topo", topology_begins, parse_topology};
 
 }  // namespace headrace::doctor::platform

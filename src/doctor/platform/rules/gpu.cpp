@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/pcie.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/rules/rules.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <map>
 
+#include "doctor/frame/text.hpp"
 #include "doctor/platform/chain.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/rules/rules.hpp"
 
 namespace headrace::doctor::platform {
 namespace {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "doctor/platform/platform.hpp"
+#include "doctor/frame/text.hpp"
+#include "doctor/platform/kinds.hpp"
+#include "doctor/platform/rules/rules.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {

@@ -2,10 +2,11 @@
 
 #include <cerrno>
 
-#include "doctor/frame/survey.hpp"
+#include "doctor/frame/text.hpp"
 #include "doctor/platform/chain.hpp"
+#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/mounts.hpp"
-#include "doctor/platform/platform.hpp"
+#include "doctor/platform/rules/rules.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -88,7 +89,7 @@ void add_storage_rules(std::vector<Rule>& rules) {
   rules.insert(rules.end(), {{"raid.degraded", Layer::file_system, kind::kBlock, judge_raid},
                              {"mapper.suspended", Layer::file_system, kind::kBlock, judge_suspended},
                              {"ext4.errors", Layer::file_system, kind::kMount, judge_ext4_errors},
-                             {"path.hung", Layer::file_system, kOverrun, judge_hung_path},
+                             {"path.hung", Layer::file_system, kind::kOverrun, judge_hung_path},
                              {"path.unreadable", Layer::file_system, kind::kFile, judge_path_error},
                              {"ext4.data-mode", Layer::file_system, kind::kMount, judge_data_mode}});
 }

@@ -1,4 +1,8 @@
-#include "doctor/frame/catalogue.hpp"
+#include "doctor/catalogue.hpp"
+
+#include "doctor/compare/compare.hpp"
+#include "doctor/fabric/catalogue.hpp"
+#include "doctor/platform/catalogue.hpp"
 
 namespace headrace::doctor {
 
