@@ -10,4 +10,9 @@ target_link_libraries(headrace_doctor PUBLIC headrace::headrace headrace_common 
                                       PRIVATE headrace_config nlohmann_json::nlohmann_json OpenSSL::Crypto
                                               prometheus-cpp::core ${CMAKE_DL_LIBS})
 headrace_precompile(headrace_doctor <fmt/format.h>)
-include(${CMAKE_CURRENT_SOURCE_DIR}/fabric/libraries.cmake OPTIONAL)
+
+# Not through pkg-config: Debian's libnvme.pc needs json-c's headers, which its package does not bring.
+foreach(name mnl nvme yaml-cpp)
+  find_library(HEADRACE_LIBRARY_${name} ${name} REQUIRED)
+  target_link_libraries(headrace_doctor PRIVATE ${HEADRACE_LIBRARY_${name}})
+endforeach()

@@ -10,12 +10,10 @@ target_compile_definitions(headrace_doctor_support PUBLIC HEADRACE_DOCTOR_SAMPLE
 
 function(headrace_add_doctor_tests target)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  if(sources)
-    add_executable(${target} ${sources})
-    target_link_libraries(${target} PRIVATE headrace_doctor_support)
-    headrace_precompile(${target} <gmock/gmock.h>)
-    add_test(NAME ${target} COMMAND ${target})
-  endif()
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE headrace_doctor_support)
+  headrace_precompile(${target} <gmock/gmock.h>)
+  add_test(NAME ${target} COMMAND ${target})
 endfunction()
 
 headrace_add_doctor_tests(headrace-doctor-tests *_test.cpp fuzz/*.cpp)

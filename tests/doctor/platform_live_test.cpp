@@ -2,6 +2,7 @@
 
 #include "doctor/machine.hpp"
 #include "doctor/platform/chain.hpp"
+#include "doctor/platform/route.hpp"
 
 namespace headrace::doctor {
 namespace {

@@ -48,6 +48,10 @@ class JsonDepth {
   bool in_comment_ = false;
 };
 
+bool is_json_comment(std::string_view line) {
+  return line.starts_with("//") || line.starts_with("/*") || line.starts_with('*');
+}
+
 /// A rule of dashes, a code fence or an ellipsis: nothing is lost by passing over it.
 bool is_decoration(std::string_view line) {
   line = trim(line);
@@ -75,6 +79,21 @@ std::string_view Input::peek(size_t ahead) const {
 bool Input::ahead_has(std::string_view text, size_t count) const {
   const auto window = lines_.subspan(at_, std::min(count, lines_.size() - at_));
   return std::ranges::any_of(window, [&](std::string_view line) { return contains(line, text); });
+}
+
+std::string_view Input::first_json_key() const {
+  constexpr size_t kLongestPreamble = 60;
+  bool opened = false;
+  for (size_t ahead = 0; ahead < kLongestPreamble; ++ahead) {
+    std::string_view line = trim(peek(ahead));
+    if (!opened && line.starts_with('{')) {
+      opened = true;
+      line = trim(line.substr(1));
+    }
+    if (!line.empty() && !is_json_comment(line))
+      return opened && line.starts_with('"') ? between(line, "\"", "\"") : "";
+  }
+  return "";
 }
 
 std::string_view Input::take() { return done() ? std::string_view() : lines_[at_++]; }

@@ -39,6 +39,8 @@ class Input {
   std::string_view peek(size_t ahead = 0) const;
   /// Whether one of the next `count` lines holds the text.
   bool ahead_has(std::string_view text, size_t count) const;
+  /// The first key of the JSON object that begins here, after any comments. Empty if none does.
+  std::string_view first_json_key() const;
   std::string_view take();
   /// Takes a JSON object or array, comments and all, to the line that closes it. If none does it reports the cut.
   std::string take_json();

@@ -25,12 +25,4 @@ bool is_on_chain(const Facts& facts, const std::string& path, const Subject& sub
 /// Gives each hop the worst of its findings, and "unknown" if there is none but a gap.
 void give_verdicts(std::vector<Hop>& chain, const std::vector<Finding>& findings, const std::vector<Gap>& gaps);
 
-struct RouteChoice {
-  std::string route;  ///< "peer", "direct", "cached", "host", "none" if a load would fail, or "unknown".
-  std::string why;
-};
-
-/// The route that the engine takes to load the file.
-RouteChoice route_of(const Facts& facts, const std::string& path);
-
 }  // namespace headrace::doctor::platform

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "doctor/frame/kinds.hpp"
+#include "doctor/platform/route.hpp"
 #include "doctor/report/outline.hpp"
 #include "doctor/report/picture.hpp"
 #include "doctor/report/report.hpp"

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "doctor/platform/route.hpp"
 #include "doctor/report/outline.hpp"
 #include "doctor/report/report.hpp"
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/printable.hpp"
+#include "doctor/platform/route.hpp"
 #include "doctor/report/outline.hpp"
 #include "doctor/report/report.hpp"
 
