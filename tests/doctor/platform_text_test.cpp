@@ -109,6 +109,10 @@ TEST(PlatformText, EachLayoutOfTheMountTable) {
   }
 }
 
+TEST(PlatformText, WhatIsNoEscapeStaysInAMountsName) {
+  EXPECT_EQ(unescape_mount_name(R"(/a\134\777\xzz\04)"), R"(/a\\777\xzz\04)");
+}
+
 TEST(PlatformText, FioInJsonAndInVersionTwo) {
   const Examined json = examine(R"({
   "fio version": "fio-3.36", "global options": {"iodepth": "1"},

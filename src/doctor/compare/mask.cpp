@@ -20,8 +20,6 @@ namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 
-bool is_word_letter(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_'; }
-
 std::string_view span_of(std::string_view text, std::string_view letters) {
   constexpr size_t kLongestAddress = 64;
   text = text.substr(0, kLongestAddress);

@@ -15,12 +15,6 @@ Error bad_value(std::string_view value, std::string_view wanted) {
   return {Errc::invalid_argument, fmt::format("'{}' is not {}", value, wanted)};
 }
 
-template <bool Brief::* Member>
-Status take_switch(std::string_view /*value*/, Brief& brief) {
-  brief.*Member = true;
-  return {};
-}
-
 Status take_design(std::string_view value, Brief& brief) {
   const std::string design = normalise(value);
   if (!is_one_of(design, {"lossless", "lossy"})) return bad_value(value, "lossless or lossy");

@@ -9,6 +9,9 @@
 /// NVMe's logs as facts, whether they came as text, as JSON or from the controller.
 namespace headrace::doctor::fabric {
 
+/// A drive gives its temperature in kelvins.
+inline constexpr double kKelvinAtZero = 273;
+
 struct NvmeErrorEntry {
   uint64_t number = 0;  ///< error_count. 0 marks an empty slot.
   uint64_t queue = 0;   ///< 0 is the admin queue.

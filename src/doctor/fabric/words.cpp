@@ -75,10 +75,7 @@ bool fits(std::string_view text, std::string_view pattern) {
 }
 
 bool is_identifier(std::string_view word) {
-  const auto belongs = [](char letter) {
-    return is_digit(letter) || letter == '_' || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
-  };
-  return !word.empty() && !is_digit(word[0]) && std::ranges::all_of(word, belongs);
+  return !word.empty() && !is_digit(word[0]) && std::ranges::all_of(word, is_word_letter);
 }
 
 std::string nvme_controller_of(std::string_view device) {

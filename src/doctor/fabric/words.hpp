@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,7 +24,7 @@ void set_nvme_address(Thing& controller, std::string_view address);
 bool is_per_queue_counter(std::string_view name);
 /// Whether the text fits a pattern in which * stands for anything.
 bool fits(std::string_view text, std::string_view pattern);
-/// Made of lower-case letters, capitals, digits and underscores, and no number.
+/// Made of letters, digits and underscores, with no digit first.
 bool is_identifier(std::string_view word);
 /// "nvme3" from "nvme3", "nvme3n1", "/dev/ng3n1" or "nvme0c3n1". Empty for anything else.
 std::string nvme_controller_of(std::string_view device);

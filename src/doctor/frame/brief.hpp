@@ -24,10 +24,10 @@ struct Brief {
   bool survey_subnet = false;
 
   bool probe_latency = false;
-  std::optional<double> latency_limit_us;  ///< For a 4 KiB read at depth 1.
-  std::string probe_peer;                  ///< The host to read from over RDMA, or empty.
-  bool probe_listen = false;               ///< Be that host.
-  std::string probe_port;                  ///< "mlx5_0/1", or empty to choose one.
+  double latency_limit_us = 100;  ///< For a 4 KiB read at depth 1. A rule of thumb for NVMe over RDMA.
+  std::string probe_peer;         ///< The host to read from over RDMA, or empty.
+  bool probe_listen = false;      ///< Be that host.
+  std::string probe_port;         ///< "mlx5_0/1", or empty to choose one.
 };
 
 /// A command-line option that fills in the brief. Bundles keep the options given, so that they are judged the same way.
@@ -37,5 +37,12 @@ struct Flag {
   std::string_view help;
   Status (*take)(std::string_view value, Brief& brief);
 };
+
+/// The `take` of a flag that has no value.
+template <bool Brief::* Member>
+Status take_switch(std::string_view /*value*/, Brief& brief) {
+  brief.*Member = true;
+  return {};
+}
 
 }  // namespace headrace::doctor

@@ -60,6 +60,12 @@ std::optional<uint64_t> Thing::rise(std::string_view key) const {
   return found != nullptr ? found->rise() : std::nullopt;
 }
 
+std::string Event::time() const {
+  if (!age_s) return when;
+  if (*age_s < 120) return fmt::format("{:.0f} s ago", *age_s);
+  return *age_s < 7200 ? fmt::format("{:.0f} min ago", *age_s / 60) : fmt::format("{:.0f} h ago", *age_s / 3600);
+}
+
 Thing& Facts::thing(std::string_view kind, std::string_view name) {
   const auto [at, is_new] = things_[std::string(kind)].try_emplace(std::string(name));
   if (is_new) at->second.id = {std::string(kind), std::string(name)};

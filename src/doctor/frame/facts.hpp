@@ -78,6 +78,8 @@ struct Event {
   std::optional<double> age_s;  ///< How long before the facts were taken, where that can be told.
   std::string text;
 
+  /// "5 min ago", or else `when`.
+  std::string time() const;
   bool operator==(const Event&) const = default;
 };
 

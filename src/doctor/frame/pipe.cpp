@@ -8,40 +8,26 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <utility>
 #include <vector>
 
 #include "os/text_file.hpp"
 
 namespace headrace::doctor {
 
-Pipe::~Pipe() {
-  close_writing_end();
-  close_reading_end();
-}
-
 Status Pipe::open() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return Error::from_errno(errno, "cannot make a pipe");
-  reading_ = ends[0];
-  writing_ = ends[1];
+  reading_ = os::Descriptor(ends[0]);
+  writing_ = os::Descriptor(ends[1]);
   return {};
 }
 
-void Pipe::close_writing_end() {
-  if (writing_ >= 0) close(std::exchange(writing_, -1));
-}
-
-void Pipe::close_reading_end() {
-  if (reading_ >= 0) close(std::exchange(reading_, -1));
-}
-
-void Pipe::send(std::string_view text) const { os::write_all(writing_, text); }
+void Pipe::send(std::string_view text) const { os::write_all(writing_.get(), text); }
 
 void Pipe::read_some() {
   constexpr size_t kMostBytes = 64 << 20;
   std::array<char, 65536> part;
-  const ssize_t count = read(reading_, part.data(), part.size());
+  const ssize_t count = read(reading_.get(), part.data(), part.size());
   if (count < 0 && errno == EINTR) return;
   if (count > 0) text_.append(part.data(), count);
   if (count <= 0 || text_.size() > kMostBytes) close_reading_end();
@@ -51,7 +37,7 @@ bool Pipe::read_any(std::span<Pipe> pipes, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
   if (left.count() <= 0 || std::ranges::all_of(pipes, &Pipe::ended)) return false;
   std::vector<pollfd> waits;
-  for (const Pipe& pipe : pipes) waits.push_back({.fd = pipe.reading_, .events = POLLIN});
+  for (const Pipe& pipe : pipes) waits.push_back({.fd = pipe.reading_.get(), .events = POLLIN});
   poll(waits.data(), waits.size(), static_cast<int>(left.count()));
   for (size_t at = 0; at < pipes.size(); ++at) {
     if (waits[at].revents != 0) pipes[at].read_some();

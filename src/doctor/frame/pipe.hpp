@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "headrace/result.hpp"
+#include "os/descriptor.hpp"
 
 namespace headrace::doctor {
 
@@ -17,19 +18,14 @@ using Clock = std::chrono::steady_clock;
 /// A pipe from a child process, and what has come through it. It is closed once that passes 64 MiB.
 class Pipe {
  public:
-  Pipe() = default;
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe();
-
   Status open();
-  int writing_end() const { return writing_; }
-  void close_writing_end();
-  void close_reading_end();
+  int writing_end() const { return writing_.get(); }
+  void close_writing_end() { writing_ = {}; }
+  void close_reading_end() { reading_ = {}; }
   /// For the child.
   void send(std::string_view text) const;
 
-  bool ended() const { return reading_ < 0; }
+  bool ended() const { return !reading_; }
   const std::string& text() const { return text_; }
 
   /// Waits until a pipe has something or a signal comes, and reads. False once all have ended or the time is up.
@@ -38,8 +34,8 @@ class Pipe {
  private:
   void read_some();
 
-  int reading_ = -1;
-  int writing_ = -1;
+  os::Descriptor reading_;
+  os::Descriptor writing_;
   std::string text_;
 };
 

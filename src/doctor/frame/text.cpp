@@ -19,10 +19,6 @@ std::optional<uint64_t> whole_number(std::string_view digits, int base) {
   return number;
 }
 
-bool is_plain_letter(char letter) {
-  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
-}
-
 }  // namespace
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices) {
@@ -102,7 +98,7 @@ std::optional<Field> field_of(std::string_view line, char separator) {
 std::string key_of(std::string_view label) {
   std::string key;
   for (const char letter : normalise(label)) {
-    if (is_plain_letter(letter)) {
+    if (is_alphanumeric(letter)) {
       key += letter;
     } else if (!key.empty() && key.back() != '_') {
       key += '_';
@@ -149,12 +145,26 @@ std::string pci_address_of(std::string_view word) {
   return domain && head.size() > 4 ? fmt::format("{:04x}:{}", *domain, normalise(tail)) : "";
 }
 
+std::string unescape_mount_name(std::string_view text) {
+  std::string name;
+  while (!text.empty()) {
+    std::optional<uint64_t> code;
+    if (text.size() >= 4 && text[0] == '\\') {
+      code = text[1] == 'x' ? whole_number(text.substr(2, 2), 16) : whole_number(text.substr(1, 3), 8);
+    }
+    const bool is_escape = code && *code <= UINT8_MAX;
+    name += is_escape ? static_cast<char>(*code) : text[0];
+    text.remove_prefix(is_escape ? 4 : 1);
+  }
+  return name;
+}
+
 std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string shell_word(std::string_view text) {
-  const auto is_safe = [](char letter) { return is_plain_letter(letter) || contains("_-+./:@,=", {&letter, 1}); };
+  const auto is_safe = [](char letter) { return is_alphanumeric(letter) || contains("_-+./:@,=", {&letter, 1}); };
   if (!text.empty() && std::ranges::all_of(text, is_safe)) return std::string(text);
   std::string quoted = "'";
   for (const char letter : text) quoted += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);

@@ -12,9 +12,14 @@
 namespace headrace::doctor {
 
 using Words = std::vector<std::string_view>;
+using Lines = std::vector<std::string>;
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+inline bool is_alphanumeric(char letter) {
+  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+}
+inline bool is_word_letter(char letter) { return is_alphanumeric(letter) || letter == '_'; }
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices);
 
 /// Without trailing white space.
@@ -51,6 +56,8 @@ std::optional<uint64_t> count_of(std::string_view word);
 std::optional<double> leading_number(std::string_view text);
 /// As sysfs has it, from "3B:00.0", "0000:3b:00.0" or "00000000:3B:00.0". Empty for anything else.
 std::string pci_address_of(std::string_view word);
+/// The kernel writes a space in a mount's name as \040, and findmnt as \x20.
+std::string unescape_mount_name(std::string_view text);
 
 template <typename Range>
 std::string join(const Range& parts, std::string_view separator = ", ") {

@@ -1,7 +1,5 @@
 #include "doctor/paste/prompt.hpp"
 
-#include <algorithm>
-
 #include "doctor/frame/text.hpp"
 
 namespace headrace::doctor {

@@ -4,8 +4,6 @@
 #include <array>
 #include <span>
 
-#include "doctor/frame/text.hpp"
-
 namespace headrace::doctor {
 namespace {
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string>
 #include <vector>
+
+#include "doctor/frame/text.hpp"
 
 /// Guesses at the lines as they were before wrapping. Each joins only `suspects` to the line before, and gives nothing
 /// where that kind of wrapping is not plausible.
 namespace headrace::doctor {
-
-using Lines = std::vector<std::string>;
 
 /// A terminal cuts at a fixed column, even inside a word. Copying may then drop a space that fell on the last column.
 Lines join_cut_lines(const Lines& lines, const std::vector<bool>& suspects, bool lost_spaces);

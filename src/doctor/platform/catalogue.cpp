@@ -15,11 +15,6 @@ Status take_interval(std::string_view value, Brief& brief) {
   return {};
 }
 
-Status take_require_peer(std::string_view /*value*/, Brief& brief) {
-  brief.require_peer = true;
-  return {};
-}
-
 }  // namespace
 
 void add_platform(Catalogue& catalogue) {
@@ -27,7 +22,7 @@ void add_platform(Catalogue& catalogue) {
   catalogue.flags.insert(
       catalogue.flags.end(),
       {{"--interval", "SECONDS", "Between the two readings of counters: 1 by default, and 0 reads once", take_interval},
-       {"--require-peer", "", "Having no peer-to-peer route is a fault", take_require_peer}});
+       {"--require-peer", "", "Having no peer-to-peer route is a fault", take_switch<&Brief::require_peer>}});
 
   // Later facts replace earlier ones, so the engine, which knows best, comes last.
   catalogue.collectors.insert(

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "doctor/frame/kinds.hpp"
 #include "doctor/frame/text.hpp"
-#include "doctor/platform/kinds.hpp"
 #include "doctor/platform/mounts.hpp"
 #include "doctor/platform/pcie.hpp"
+#include "doctor/platform/versions.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
@@ -82,7 +83,7 @@ class Follower {
 
   void follow_mount(const Thing& mount) {
     const std::string_view type = mount.text("type");
-    const std::string_view mode = mount.has("data_mode") ? mount.text("data_mode") : mount.text("option.data");
+    const std::string_view mode = data_mode_of(mount);
     add("mount", mount.name(), listed({type, labelled("from", mount.text("source")), labelled("data", mode)}),
         mount.id);
     if (type.starts_with("nfs")) {

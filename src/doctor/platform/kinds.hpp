@@ -29,9 +29,4 @@ inline constexpr std::string_view kTopoNic = "topology-nic";
 
 inline std::string_view yes_no(bool truth) { return truth ? "yes" : "no"; }
 
-inline std::string_view version_of(const Facts& facts, std::string_view software) {
-  const Thing* thing = facts.find(kSoftware, software);
-  return thing != nullptr ? thing->text("version") : std::string_view();
-}
-
 }  // namespace headrace::doctor::platform

@@ -1,29 +1,12 @@
 #include "doctor/platform/mounts.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "doctor/frame/kinds.hpp"
 #include "doctor/frame/text.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
-
-/// The kernel writes a space in a name as \040, and findmnt as \x20.
-std::string unescape_name(std::string_view text) {
-  std::string name;
-  while (!text.empty()) {
-    const bool is_hex = text.starts_with("\\x");
-    const std::string_view code = text.substr(0, 4);
-    unsigned char byte = 0;
-    const bool escaped =
-        code.size() == 4 && code[0] == '\\' &&
-        std::from_chars(code.data() + (is_hex ? 2 : 1), code.end(), byte, is_hex ? 16 : 8).ptr == code.end();
-    name += escaped ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(escaped ? 4 : 1);
-  }
-  return name;
-}
 
 bool is_mount_options(std::string_view word) { return is_one_of(take_until(word, ','), {"rw", "ro", "defaults"}); }
 
@@ -53,7 +36,7 @@ std::optional<MountEntry> mount_entry_of(std::string_view line) {
   if (auto entry = entry_of_mount(line)) return entry;
   if (!contains(line, "rw") && !contains(line, "ro") && !contains(line, "defaults")) return std::nullopt;
   const Words parts = words(line);
-  const auto text = [&](size_t at) { return unescape_name(parts[at]); };
+  const auto text = [&](size_t at) { return unescape_mount_name(parts[at]); };
   const size_t count = parts.size();
   if (count == 6 && parts[1].starts_with('/') && is_mount_options(parts[3]) && count_of(parts[4]) &&
       count_of(parts[5])) {
@@ -70,7 +53,7 @@ std::optional<MountEntry> mount_entry_of(std::string_view line) {
   if (count >= 4 && is_mount_options(parts[count - 1]) && contains(parts[count - 4], "/") &&
       std::ranges::none_of(line.substr(0, line.find('/')),
                            [](char mark) { return mark >= '0' && mark <= 'z' && mark != '`'; })) {
-    return MountEntry{unescape_name(parts[count - 4].substr(parts[count - 4].find('/'))), text(count - 3),
+    return MountEntry{unescape_mount_name(parts[count - 4].substr(parts[count - 4].find('/'))), text(count - 3),
                       text(count - 2), text(count - 1)};
   }
   return std::nullopt;
@@ -105,6 +88,10 @@ Thing& add_mount(const MountEntry& entry, Facts& facts) {
                          : Nature::setting);
   }
   return mount;
+}
+
+std::string_view data_mode_of(const Thing& mount) {
+  return mount.text(mount.has("data_mode") ? "data_mode" : "option.data");
 }
 
 bool lies_under(std::string_view path, std::string_view folder) {

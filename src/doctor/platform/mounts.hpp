@@ -22,6 +22,8 @@ std::optional<MountEntry> mount_entry_of(std::string_view line);
 bool holds_data(const MountEntry& entry);
 /// It replaces a mount that it covers.
 Thing& add_mount(const MountEntry& entry, Facts& facts);
+/// Of ext4: "ordered", "writeback", "journal" or "no journal". Empty if it is not known.
+std::string_view data_mode_of(const Thing& mount);
 
 /// Whether the path is the folder or lies under it, going by the names alone.
 bool lies_under(std::string_view path, std::string_view folder);

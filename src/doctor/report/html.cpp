@@ -54,9 +54,7 @@ std::string html_chain(const Report& report) {
   if (report.chain.empty()) return "";
   std::string rows;
   for (const platform::Hop& hop : report.chain) {
-    std::string rails;
-    for (size_t level = 0; level < hop.depth; ++level)
-      rails += hop.starts_branch && level + 1 == hop.depth ? "├─ " : "│  ";
+    const std::string rails = rails_of(hop, "├─ ", "│  ");
     rows += fmt::format(R"(<tr class="{}"><td>{}</td><td class="soft"><span class="rails">{}</span>{}</td>)"
                         R"(<td><code>{}</code> <span class="soft">{}</span> <span class="remark">{}</span></td></tr>)"
                         "\n",

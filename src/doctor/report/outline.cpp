@@ -152,12 +152,7 @@ Section timeline_section(const Facts& facts, bool whole) {
   Section section{shown < facts.events.size() ? fmt::format("Timeline, the last {} of {}", shown, facts.events.size())
                                               : "Timeline"};
   for (const Event& event : std::span(facts.events).last(shown)) {
-    const double age_s = event.age_s.value_or(0);
-    section.rows.push_back({!event.age_s   ? event.when
-                            : age_s < 120  ? fmt::format("{:.0f} s ago", age_s)
-                            : age_s < 7200 ? fmt::format("{:.0f} min ago", age_s / 60)
-                                           : fmt::format("{:.0f} h ago", age_s / 3600),
-                            event.text});
+    section.rows.push_back({event.time(), event.text});
   }
   return section;
 }
@@ -196,6 +191,12 @@ bool may_be_effect(const Report& report, const Finding& finding) {
                              finding.layer == Layer::performance || finding.rule.starts_with("path.");
   return !report.is_fleet && finding.severity != Severity::note && finding.layer > first.layer && is_downstream &&
          (first.layer < Layer::file_system || finding.layer == Layer::performance);
+}
+
+std::string rails_of(const platform::Hop& hop, std::string_view branch, std::string_view bar) {
+  std::string rails;
+  for (size_t level = 1; level <= hop.depth; ++level) rails += hop.starts_branch && level == hop.depth ? branch : bar;
+  return rails;
 }
 
 std::vector<Section> outline_of(const Report& report, bool whole_timeline) {

@@ -95,9 +95,7 @@ class TextWriter {
     if (report_.chain.empty()) return;
     write_heading("From the file to the GPU");
     for (const platform::Hop& hop : report_.chain) {
-      std::string rails;
-      for (size_t level = 0; level < hop.depth; ++level)
-        rails += hop.starts_branch && level + 1 == hop.depth ? "+- " : "|  ";
+      const std::string rails = rails_of(hop, "+- ", "|  ");
       line("  {} {}{} {}{}{}", tinted(kMarks.at(static_cast<size_t>(hop.verdict)), hop.verdict), rails,
            styled(fmt::format("{:9}", hop.role), kCyan), printable(hop.name), hop.name.empty() ? "" : "  ",
            printable(hop.remark.empty() ? hop.detail

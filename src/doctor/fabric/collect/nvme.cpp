@@ -51,7 +51,6 @@ Status outcome_of(int result) {
 }
 
 Status read_smart_log(int device, Thing& controller) {
-  constexpr double kKelvinAtZero = 273;
   nvme_smart_log log{};
   if (Status read = outcome_of(nvme_get_log_smart(device, NVME_NSID_ALL, kRetainEvents, &log)); !read) return read;
   set_smart_field(controller, "critical_warning", log.critical_warning);

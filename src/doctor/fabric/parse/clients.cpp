@@ -1,7 +1,5 @@
 // The NFS client's part of /proc/self/mountstats, and weka status.
 
-#include <fmt/format.h>
-
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/parse/parsers.hpp"
 #include "doctor/fabric/words.hpp"
@@ -10,17 +8,6 @@ namespace headrace::doctor::fabric {
 namespace {
 
 bool begins_mountstats(const Input& input) { return fits(trim(input.peek()), "device * mounted on * with fstype *"); }
-
-/// The kernel writes a space in a mount point as \040.
-std::string unescaped(std::string_view path) {
-  std::string plain;
-  while (!path.empty()) {
-    const bool is_escape = path.size() >= 4 && path[0] == '\\' && path.substr(1, 3).find_first_not_of("01234567") > 2;
-    plain += is_escape ? static_cast<char>((path[1] - '0') * 64 + (path[2] - '0') * 8 + (path[3] - '0')) : path[0];
-    path.remove_prefix(is_escape ? 4 : 1);
-  }
-  return plain;
-}
 
 struct NfsSums {
   uint64_t rdma_transports = 0;
@@ -57,7 +44,7 @@ void parse_mountstats(Input& input, Facts& facts) {
   if (!sums.has_operations) return input.cut_off("the counts of operations are missing");
   const std::string_view source = word_after(heading, "device ");
   const std::string_view server = source.starts_with('[') ? between(source, "[", "]") : before(source, ":");
-  facts.thing(kind::kNfs, unescaped(between(heading, " mounted on ", " with fstype ")))
+  facts.thing(kind::kNfs, unescape_mount_name(between(heading, " mounted on ", " with fstype ")))
       .set("server", server, Nature::identity)
       .set("address", sums.address.empty() ? server : sums.address, Nature::identity)
       .set("rdma_transports", std::to_string(sums.rdma_transports))

@@ -90,7 +90,6 @@ class NvmeTree {
 };
 
 void read_smart_json(const json& log, Thing& controller) {
-  constexpr double kKelvinAtZero = 273;
   for (const auto& item : log.items()) {
     // With -H or -v the warning is an object of its bits.
     const json& value = item.value();

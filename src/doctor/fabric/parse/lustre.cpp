@@ -1,7 +1,5 @@
 // lctl get_param, lctl list_nids, and LNet's module options in lustre.conf.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "doctor/fabric/kinds.hpp"

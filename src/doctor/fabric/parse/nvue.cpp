@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/parse/parsers.hpp"
 #include "doctor/fabric/parse/table.hpp"

@@ -12,8 +12,6 @@
 namespace headrace::doctor::fabric {
 namespace {
 
-constexpr std::string_view kReplaceDrive = "copy the data off and replace the drive; the fabric is not the cause";
-
 void smart_warning(const Thing& controller, const Case& c) {
   constexpr std::array<std::string_view, 6> kBits = {
       "its spare blocks are nearly used up",  "its temperature is out of range",

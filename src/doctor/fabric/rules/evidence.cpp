@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/words.hpp"
@@ -18,13 +19,6 @@ bool is_stuck(std::string_view name, uint64_t total) {
   if (is_named("integrity") || is_named("overrun")) return total == 0xf;
   if (is_named("downed") || is_named("recover")) return total == 0xff;
   return (key.starts_with("symbol") || key.starts_with("port")) && total == 0xffff;
-}
-
-std::string time_of(const Event& event) {
-  if (!event.age_s) return event.when;
-  const double age = *event.age_s;
-  if (age < 120) return fmt::format("{:.0f} s ago", age);
-  return age < 7200 ? fmt::format("{:.0f} min ago", age / 60) : fmt::format("{:.0f} h ago", age / 3600);
 }
 
 }  // namespace
@@ -64,13 +58,17 @@ ByName<History> histories(const Facts& facts, std::initializer_list<std::string_
   return found;
 }
 
+ByName<History> connection_attempts(const Facts& facts) {
+  return histories(facts, {event::kRefused, event::kUnanswered, event::kPathBack, event::kPathNew});
+}
+
 bool is_recent(const Event& event) { return event.age_s.value_or(0) < 24 * 3600; }
 
 Lines quote(const History& history) {
   constexpr size_t kShown = 4;
   Lines lines;
   for (const Event* event : std::span(history).last(std::min(kShown, history.size()))) {
-    const std::string time = time_of(*event);
+    const std::string time = event->time();
     lines.push_back(time.empty() ? event->text : fmt::format("[{}] {}", time, event->text));
   }
   return lines;

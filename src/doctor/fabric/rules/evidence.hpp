@@ -1,17 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "doctor/frame/rule.hpp"
+#include "doctor/frame/text.hpp"
 
 /// What the fabric's rules share: the trend of a group of counters, a thing's history, and words for both.
 namespace headrace::doctor::fabric {
 
-using Lines = std::vector<std::string>;
+inline constexpr std::string_view kReplaceDrive =
+    "copy the data off and replace the drive; the fabric is not the cause";
 
 /// Counters that mean the same. They overlap, as a sum does with its parts, so the figures are the largest of them.
 struct Tally {
@@ -28,6 +29,8 @@ using History = std::vector<const Event*>;
 
 /// The events of these sorts by the name of their subject, oldest first.
 ByName<History> histories(const Facts& facts, std::initializer_list<std::string_view> sorts);
+/// How each try to connect went, by NVMe controller.
+ByName<History> connection_attempts(const Facts& facts);
 /// Within a day, or of unknown age: people paste the part of a log that worries them.
 bool is_recent(const Event& event);
 /// The last few, each with its time.

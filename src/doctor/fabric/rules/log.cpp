@@ -21,7 +21,7 @@ constexpr LoggedError kNicError{event::kNicError, Severity::warning,
                                 "the driver of {} reported trouble with the adapter",
                                 "check its firmware, its cooling and its transceiver"};
 constexpr LoggedError kMediumError{event::kMediumError, Severity::fault, "{} has blocks that cannot be read or written",
-                                   "copy the data off and replace the drive; the fabric is not the cause"};
+                                   kReplaceDrive};
 constexpr LoggedError kControllerFailed{
     event::kControllerFailed, Severity::fault, "the controller {} stopped answering",
     "check its seating, power and firmware, and try with its power saving (APST) off"};

@@ -61,8 +61,7 @@ void on_every_subsystem(const Thing& /*whole*/, const Case& c) {
 }
 
 void target_refuses(const Thing& /*whole*/, const Case& c) {
-  for (const auto& [name, history] :
-       histories(c.facts, {event::kRefused, event::kUnanswered, event::kPathBack, event::kPathNew})) {
+  for (const auto& [name, history] : connection_attempts(c.facts)) {
     const Event& last = *history.back();
     const Thing* path = c.facts.find(last.subject);
     // On a live host, a refusal with no such controller left is a connect that someone tried by hand.
@@ -78,8 +77,7 @@ void target_refuses(const Thing& /*whole*/, const Case& c) {
 
 /// For a pasted log. Where the state of the path is known, path_lost() speaks for it.
 void target_silent(const Thing& /*whole*/, const Case& c) {
-  for (const auto& [name, history] :
-       histories(c.facts, {event::kRefused, event::kUnanswered, event::kPathBack, event::kPathNew})) {
+  for (const auto& [name, history] : connection_attempts(c.facts)) {
     const Event& last = *history.back();
     const Thing* path = c.facts.find(last.subject);
     if (last.what != event::kUnanswered || last.age_s || (path != nullptr && path->has("state"))) continue;

@@ -74,14 +74,13 @@ void bandwidth_low(const Thing& run, const Case& c) {
 }
 
 void latency(const Thing& run, const Case& c) {
-  constexpr double kRuleOfThumbUs = 100;  // For NVMe over RDMA.
   if (run.has("error")) {
     return c.report({.severity = Severity::fault,
                      .cause = fmt::format("a read of {} failed", run.name()),
                      .evidence = {std::string(run.text("error"))},
                      .next = "read dmesg for the device's reason"});
   }
-  const double limit_us = c.brief.latency_limit_us.value_or(kRuleOfThumbUs);
+  const double limit_us = c.brief.latency_limit_us;
   const double median_us = run.number("median_us").value_or(0);
   const bool is_slow = median_us > limit_us;
   c.report(

@@ -90,7 +90,7 @@ void roce_blocked(const Thing& /*whole*/, const Case& c) {
       tcp_path_to[std::string(path->text("traddr"))] = path;
   }
   // A target that refuses has heard the request, so RoCE gets through.
-  const auto attempts = histories(c.facts, {event::kRefused, event::kUnanswered, event::kPathBack, event::kPathNew});
+  const auto attempts = connection_attempts(c.facts);
   for (const Thing* path : c.facts.all(kind::kNvmeController)) {
     const auto tcp = tcp_path_to.find(path->text("traddr"));
     if (path->text("transport") != "rdma" || path->text("state") != "connecting" || tcp == tcp_path_to.end()) continue;

@@ -15,6 +15,7 @@
 #include "doctor/platform/collect/collectors.hpp"
 #include "doctor/platform/kinds.hpp"
 #include "doctor/platform/parse/parsers.hpp"
+#include "doctor/platform/versions.hpp"
 #include "os/text_file.hpp"
 #include "peer/support.hpp"
 
@@ -26,10 +27,6 @@ std::string_view first_version_in(std::string_view text) {
   const Words all = words(text);
   const auto found = std::ranges::find_if(all, [](auto word) { return is_digit(word[0]) && contains(word, "."); });
   return found == all.end() ? "" : *found;
-}
-
-void set_version(Facts& facts, std::string_view software, std::string_view version) {
-  if (!trim(version).empty()) facts.thing(kSoftware, software).set("version", version);
 }
 
 /// A library's version is in the name of the file that its SONAME leads to, so it need not be loaded.
@@ -51,7 +48,7 @@ void find_cuda_version(Facts& facts) {
   void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   const auto get = reinterpret_cast<int (*)(int*)>(library != nullptr ? dlsym(library, "cuDriverGetVersion") : nullptr);
   if (int number = 0; get != nullptr && get(&number) == 0 && number > 0) {
-    set_version(facts, "cuda-driver", fmt::format("{}.{}", number / 1000, number % 1000 / 10));
+    set_version(facts, "cuda-driver", cuda_version(number));
   }
 }
 
@@ -140,8 +137,8 @@ void collect_routes(const Host& host, const Brief& /*brief*/, Facts& facts) {
       host.files.exists("/sys/module/nvidia_peermem") || host.files.exists("/sys/module/nv_peer_mem");
   // dma-buf needs NVIDIA's open modules, and Linux 5.12 for the RDMA side.
   const std::string kernel = host.value("/proc/sys/kernel/osrelease");
-  const bool dmabuf =
-      contains(host.value("/proc/driver/nvidia/version"), "Open Kernel") && strverscmp(kernel.c_str(), "5.12") >= 0;
+  const bool dmabuf = contains(host.value("/proc/driver/nvidia/version"), "Open Kernel") && !kernel.empty() &&
+                      !is_older(kernel, "5.12");
   Thing& gds = the(facts, kGds).set("nvidia_fs", yes_no(drivers.nvidia_fs)).set("p2pdma", yes_no(drivers.p2pdma));
   gds.set("peer_memory", yes_no(peer_memory)).set("dmabuf", yes_no(dmabuf)).set("hooks", join(drivers.hooked_modules));
 

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "doctor/frame/text.hpp"
@@ -74,13 +73,16 @@ void read_disk(const Host& host, const std::string& name, Facts& facts) {
   }
 }
 
+void set_error(Thing& file, int number, const char* action) {
+  file.set("error", Error::from_errno(number, action).message).set("errno", std::to_string(number));
+}
+
 void read_direct_io(const std::string& path, Thing& file) {
   const os::Descriptor descriptor(open(path.c_str(), O_RDONLY | O_DIRECT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   if (descriptor || errno == EINVAL) {
     file.set("direct_io", yes_no(static_cast<bool>(descriptor)));
   } else {
-    const int number = errno;
-    file.set("error", Error::from_errno(number, "cannot open it").message).set("errno", std::to_string(number));
+    set_error(file, errno, "cannot open it");
   }
 }
 
@@ -102,9 +104,7 @@ void collect_file(const Host& host, const Brief& brief, Facts& facts) {
   // Cached attributes would hide a server that is gone.
   struct statx status{};
   if (statx(AT_FDCWD, brief.path.c_str(), AT_STATX_FORCE_SYNC, STATX_TYPE | STATX_SIZE, &status) != 0) {
-    const int number = errno;
-    file.set("error", Error::from_errno(number, "cannot examine it").message).set("errno", std::to_string(number));
-    return;
+    return set_error(file, errno, "cannot examine it");
   }
   const bool is_device = S_ISBLK(status.stx_mode);
   const bool is_file = S_ISREG(status.stx_mode);

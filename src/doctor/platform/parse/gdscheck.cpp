@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "doctor/frame/text.hpp"
 #include "doctor/platform/kinds.hpp"
 #include "doctor/platform/parse/parsers.hpp"
+#include "doctor/platform/versions.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
@@ -124,9 +124,7 @@ class GdscheckReader {
     } else if (line.starts_with("Nvidia Driver Info Status")) {
       gds_.set("driver_status", after(line, ":"));
       // The proprietary driver gives "Supported only on (nvidia-fs version <= 2.17.4)".
-      const std::string newest(between(line, "<=", ")"));
-      const bool is_too_new =
-          !newest.empty() && strverscmp(std::string(version_of(facts_, "nvidia-fs")).c_str(), newest.c_str()) > 0;
+      const bool is_too_new = is_older(between(line, "<=", ")"), version_of(facts_, "nvidia-fs"));
       if (is_too_new || !after(line, ":").starts_with("Supported")) gds_.set("error", line);
     } else if (line.starts_with("Platform:") || line.starts_with("Arch:")) {
       read_machine(line);
@@ -162,7 +160,7 @@ class GdscheckReader {
       any = true;
     }
     if (const auto number = count_of(after(line, "Cuda Driver Version Installed:"))) {
-      facts_.thing(kSoftware, "cuda-driver").set("version", fmt::format("{}.{}", *number / 1000, *number % 1000 / 10));
+      set_version(facts_, "cuda-driver", cuda_version(*number));
       any = true;
     }
     return any;

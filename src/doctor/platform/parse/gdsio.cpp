@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "doctor/frame/text.hpp"
 #include "doctor/platform/kinds.hpp"

@@ -12,8 +12,8 @@ namespace {
 /// "nvme_rdma 49152 0", then perhaps its users, and in /proc/modules its state and address.
 bool is_module_line(std::string_view line) {
   line = trim(line);
-  const size_t name_end = line.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-  if (name_end == 0 || name_end == std::string_view::npos || !contains(" \t", line.substr(name_end, 1))) return false;
+  const size_t name_end = std::ranges::find_if_not(line, is_word_letter) - line.begin();
+  if (name_end == 0 || name_end == line.size() || !contains(" \t", line.substr(name_end, 1))) return false;
   const Words parts = words(line);
   return parts.size() >= 3 && count_of(parts[1]) >= 1000 && leading_number(parts[2]) &&
          (parts.size() == 3 || (parts.size() == 4 && !count_of(parts[3])) || contains(line, " Live "));

@@ -3,20 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "doctor/frame/text.hpp"
 #include "doctor/platform/kinds.hpp"
 #include "doctor/platform/pcie.hpp"
 #include "doctor/platform/rules/rules.hpp"
+#include "doctor/platform/versions.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::doctor::platform {
 namespace {
-
-bool is_older(std::string_view version, std::string_view than) {
-  return !version.empty() && strverscmp(std::string(version).c_str(), std::string(than).c_str()) < 0;
-}
 
 void judge_gpu_driver(const Thing& device, const Case& c) {
   const std::string_view driver = device.text("driver");

@@ -81,8 +81,7 @@ void judge_failed_run(const Thing& run, const Case& c) {
 }
 
 void judge_run_latency(const Thing& run, const Case& c) {
-  constexpr double kUsualLimitUs = 100;
-  const double limit = c.brief.latency_limit_us.value_or(kUsualLimitUs);
+  const double limit = c.brief.latency_limit_us;
   const bool is_alone = run.text("depth") == "1" || (run.text("threads") == "1" && run.text("transfer") != "GPU_BATCH");
   if (!contains(run.text("mode"), "read") || run.number("block_bytes") != 4 * kKiB || !is_alone ||
       run.number("latency_us").value_or(0) <= limit) {

@@ -38,7 +38,7 @@ void judge_path_error(const Thing& file, const Case& c) {
 }
 
 void judge_data_mode(const Thing& mount, const Case& c) {
-  const std::string_view mode = mount.has("data_mode") ? mount.text("data_mode") : mount.text("option.data");
+  const std::string_view mode = data_mode_of(mount);
   if (mount.text("type") != "ext4" || !is_one_of(mode, {"writeback", "journal"})) return;
   const bool is_asked = !c.brief.path.empty() && is_on_chain(c.facts, c.brief.path, mount.id);
   const bool is_on_nvme = contains(mount.text("source"), "nvme") || mount.text("device").starts_with("nvme") ||
