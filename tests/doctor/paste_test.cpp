@@ -68,6 +68,15 @@ TEST(Paste, WhatIsNotRecognisedIsNeverHealthy) {
   }
 }
 
+TEST(Paste, JsonThatIsClosedButBrokenIsNeverHealthy) {
+  for (const char* text : {R"({"critical_warning":4,,"media_errors":0})", R"({"Subsystems":[{"NQN" "a"}]})",
+                           R"([{"ifname":"rxe0","port":1 "state":"DOWN"}])", R"({"fio version": "fio-3.36",,})"}) {
+    const Examined examined = examine(text);
+    EXPECT_EQ(examined.verdict, "unknown") << text;
+    EXPECT_THAT(examined.facts.gaps, testing::ElementsAre(testing::Field(&Gap::why, HasSubstr("JSON")))) << text;
+  }
+}
+
 TEST(Paste, AFindingOutranksWhatIsNotRecognised) {
   EXPECT_EQ(examine("what is this\n/dev/a on /a type ext4 (rw,data=writeback)\n").verdict, "fault");
 }

@@ -98,7 +98,7 @@ std::string_view Input::first_json_key() const {
 
 std::string_view Input::take() { return done() ? std::string_view() : lines_[at_++]; }
 
-std::string Input::take_json() {
+std::optional<std::string> Input::take_json() {
   constexpr ptrdiff_t kDeepest = 64;
   JsonDepth depth;
   std::string text;
@@ -106,12 +106,10 @@ std::string Input::take_json() {
     depth.read(peek());
     text.append(take()).push_back('\n');
   }
-  if (depth.deepest() > kDeepest) {
-    cut_off(fmt::format("the JSON nests more than {} deep", kDeepest));
-    return "";
-  }
-  if (!depth.closed()) cut_off("the JSON is not closed");
-  return text;
+  if (depth.closed() && depth.deepest() <= kDeepest) return text;
+  cut_off(depth.deepest() > kDeepest ? fmt::format("the JSON nests more than {} deep", kDeepest)
+                                     : "the JSON is not closed");
+  return std::nullopt;
 }
 
 void Input::stray() {

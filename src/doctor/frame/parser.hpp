@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,14 +43,14 @@ class Input {
   /// The first key of the JSON object that begins here, after any comments. Empty if none does.
   std::string_view first_json_key() const;
   std::string_view take();
-  /// Takes a JSON object or array, comments and all, to the line that closes it. If none does it reports the cut.
-  std::string take_json();
+  /// Takes a JSON object or array, comments and all, to the line that closes it. Absent, with the cut reported, if none
+  /// does or it nests too deeply.
+  std::optional<std::string> take_json();
 
   /// Says that the line just taken was not understood. Lines that are known and of no interest need no such call.
   void stray();
   /// Says that the output stops short: "the last port has no state".
   void cut_off(std::string why);
-  size_t cut_count() const { return outcome_.cuts.size(); }
 
   struct Cut {
     std::string_view format;

@@ -25,10 +25,11 @@ bool opens_json_with(const Input& input, std::initializer_list<std::string_view>
 
 /// Null, with the cut reported, if it is broken.
 json take_document(Input& input) {
-  const std::string text = input.take_json();
-  json document = json::parse(text, nullptr, false);
+  const std::optional<std::string> text = input.take_json();
+  if (!text) return nullptr;
+  json document = json::parse(*text, nullptr, false);
   if (!document.is_discarded()) return document;
-  if (!input.done()) input.cut_off("the JSON is broken");
+  input.cut_off("the JSON is broken");
   return nullptr;
 }
 

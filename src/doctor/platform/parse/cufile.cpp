@@ -16,14 +16,12 @@ bool cufile_begins(const Input& input) {
 }
 
 void parse_cufile(Input& input, Facts& facts) {
-  const size_t cuts = input.cut_count();
-  const std::string text = input.take_json();
-  // A paste that stops short says nothing against the file.
-  if (input.cut_count() > cuts) return;
+  const std::optional<std::string> text = input.take_json();
+  if (!text) return;  // A paste that stops short says nothing against the file.
   Thing& settings = facts.another(kCufile, "cufile.json");
-  read_cufile(text, settings);
+  read_cufile(*text, settings);
   // Nor does a comment that was wrapped on the way.
-  const Words lines = lines_of(text);
+  const Words lines = lines_of(*text);
   const auto is_torn = [](std::string_view line, std::string_view next) {
     return contains(line, "//") && !trim(next).empty() && !contains("{}[]/\"", trim(next).substr(0, 1));
   };

@@ -41,8 +41,10 @@ void read_fio_job(const nlohmann::json& job, double usual_depth, Facts& facts) {
 }
 
 void parse_fio_json(Input& input, Facts& facts) {
+  const std::optional<std::string> text = input.take_json();
+  if (!text) return;
   try {
-    const nlohmann::json whole = nlohmann::json::parse(input.take_json());
+    const nlohmann::json whole = nlohmann::json::parse(*text);
     const double usual_depth = number_in(whole, "/global options/iodepth").value_or(1);
     for (const nlohmann::json& job : whole.at(whole.contains("jobs") ? "jobs" : "client_stats")) {
       read_fio_job(job, usual_depth, facts);
