@@ -117,9 +117,10 @@ TEST(PlatformText, FioInJsonAndInVersionTwo) {
   const Examined json = examine(R"({
   "fio version": "fio-3.36", "global options": {"iodepth": "1"},
   "jobs": [{"jobname": "a", "error": 0, "write": {"total_ios": 0},
-            "read": {"total_ios": 10, "io_bytes": 40960, "bw": 8, "lat_ns": {"mean": 500000.0}}}]
+            "read": {"total_ios": 49, "io_bytes": 200704, "bw": 8, "lat_ns": {"mean": 500000.0}}}]
 })");
   EXPECT_EQ(json.only("run").number("latency_us"), 500);
+  EXPECT_EQ(json.only("run").text("block_bytes"), "4096");  // Not so if it is multiplied by 1/49.
   EXPECT_TRUE(json.found("run.slow-reads"));
 
   const Examined old = examine(

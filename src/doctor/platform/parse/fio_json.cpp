@@ -31,7 +31,7 @@ void read_fio_job(const nlohmann::json& job, double usual_depth, Facts& facts) {
     if (operations <= 0) continue;
     Thing& run = start().set("mode", mode);
     run.set_number("depth", number_in(job, "/job options/iodepth").value_or(usual_depth));
-    run.set_number("block_bytes", number_in(side, "/io_bytes", 1 / operations));
+    if (const auto bytes = number_in(side, "/io_bytes")) run.set_number("block_bytes", *bytes / operations);
     run.set_number("iops", number_in(side, "/iops"), Nature::reading);
     run.set_number("bytes_per_s", number_in(side, "/bw", 1024), Nature::reading);
     run.set_number("latency_us", number_in(side, "/lat/mean"), Nature::reading);
