@@ -97,11 +97,14 @@ Bundle latest_of(FiledBundles history) {
 /// For each host, its latest bundle with the changes since its earliest.
 ByName<Bundle> by_host(FiledBundles bundles) {
   std::ranges::stable_sort(bundles, {}, [](const auto& entry) -> const std::string& { return entry.second.taken; });
+  const auto host_of = [](const Bundle& bundle) { return std::string(value_of(bundle.facts, kind::kHost, "name")); };
+  // Bundles of pasted text name no host. Two alone are taken for before and after. Otherwise each goes by its file.
+  const bool is_nameless_pair =
+      bundles.size() == 2 && host_of(bundles[0].second).empty() && host_of(bundles[1].second).empty();
   ByName<FiledBundles> histories;
   for (auto& [file, bundle] : bundles) {
-    // Bundles of pasted text name no host. Two are taken for before and after, and more for a fleet.
-    const std::string name(value_of(bundle.facts, kind::kHost, "name"));
-    histories[name.empty() && bundles.size() > 2 ? file : name].emplace_back(file, std::move(bundle));
+    const std::string name = host_of(bundle);
+    histories[name.empty() && !is_nameless_pair ? file : name].emplace_back(file, std::move(bundle));
   }
   ByName<Bundle> hosts;
   for (auto& [name, history] : histories) hosts[name] = latest_of(std::move(history));
@@ -142,12 +145,13 @@ Result<Report> examine_sources(std::span<const Source> sources, const Question& 
   bool has_text = false;
   for (const Source& source : sources) {
     const std::string text = as_utf8(source.bytes);
-    if (!is_bundle(text)) {
+    const std::string bare = is_bundle(text) ? without_prompts(text) : "";
+    if (!is_bundle(bare)) {
       read_paste(text, source.name, catalogue().parsers, pasted);
       has_text = true;
       continue;
     }
-    const std::vector<std::string> parts = bundles_in(without_prompts(text));
+    const std::vector<std::string> parts = bundles_in(bare);
     for (size_t at = 0; at < parts.size(); ++at) {
       const std::string name = parts.size() > 1 ? fmt::format("{}:{}", source.name, at + 1) : source.name;
       Result<Bundle> bundle = read_bundle(parts[at]);

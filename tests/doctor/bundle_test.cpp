@@ -138,6 +138,21 @@ TEST(Bundles, OneThatIsSkippedIsNamed) {
   EXPECT_EQ(report.bundle.facts.gaps.back().what, "all:2");
 }
 
+TEST(Bundles, AFileThatOnlyMentionsOneIsNotPassedOver) {
+  const Source sources[] = {{"a", write_bundle(server("a"))}, {"b", "$ grep '\"_headrace_doctor_bundle\"' b.json\n"}};
+  const Report report = *examine_sources(sources, {});
+  EXPECT_EQ(report.diagnosis.verdict, Verdict::unknown);
+  EXPECT_THAT(report.bundle.facts.gaps, testing::Contains(testing::Field(&Gap::what, "b")));
+}
+
+TEST(Bundles, OneThatNamesNoHostGoesByItsFile) {
+  const Source pasted{"switch.json", write_bundle({examine("/dev/a on /a type ext4 (rw,data=journal)\n").facts})};
+  const Source with_host[] = {{"a.json", write_bundle(server("a"))}, pasted};
+  EXPECT_THAT(examine_sources(with_host, {})->diagnosis.findings.at(0).cause, testing::StartsWith("switch.json: /a"));
+  const Source with_another[] = {{"before.json", pasted.bytes}, pasted};
+  EXPECT_FALSE(examine_sources(with_another, {})->is_fleet);
+}
+
 TEST(Bundles, MaskedAddressesKeepTheirSubnet) {
   Bundle bundle;
   bundle.facts.thing("a", "a").set("one", "10.1.2.3").set("two", "10.1.2.200").set("gid", "::ffff:10.1.2.3");
