@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+#include <cmath>
+
 #include "doctor/fabric/collect/collectors.hpp"
 #include "doctor/fabric/parse/parsers.hpp"
 #include "doctor/fabric/rules/rules.hpp"
@@ -29,12 +32,12 @@ Status take_paths(std::string_view value, Brief& brief) {
 
 Status take_latency_limit(std::string_view value, Brief& brief) {
   const std::string text = normalise(value);
-  const std::string_view unit =
-      trim(std::string_view(text).substr(std::min(text.find_first_not_of("0123456789."), text.size())));
-  const std::optional<double> number = leading_number(text);
-  if (!(number > 0) || !is_one_of(unit, {"", "us", "µs", "ms"}))
+  double number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed).ptr;
+  const std::string_view unit = trim(std::string_view(text).substr(end - text.data()));
+  if (!std::isfinite(number) || number <= 0 || !is_one_of(unit, {"", "us", "µs", "ms"}))
     return bad_value(value, "a time such as 100, 100us or 2ms");
-  brief.latency_limit_us = *number * (unit == "ms" ? 1000 : 1);
+  brief.latency_limit_us = number * (unit == "ms" ? 1000 : 1);
   return {};
 }
 

@@ -267,7 +267,8 @@ TEST(FabricFlags, TakeWhatPeopleTypeAndRefuseTheRest) {
   EXPECT_EQ(brief.probe_port, "mlx5_2/1");
   EXPECT_FALSE(takes("--fabric", "fast"));
   EXPECT_FALSE(takes("--expect-paths", "0"));
-  EXPECT_FALSE(takes("--latency-limit", "3 days"));
+  for (const char* time : {"3 days", "1.2.3", "0", "-1", "inf", "us"})
+    EXPECT_FALSE(takes("--latency-limit", time)) << time;
   EXPECT_FALSE(takes("--probe-bandwidth", "--run_infinitely"));
 }
 
