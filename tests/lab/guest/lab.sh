@@ -1,4 +1,4 @@
-# What the scripts that run in the guest share: a storage fabric, and ways to wait for it and to examine it.
+# The parts of a storage fabric in the guest, and ways to wait for it.
 # shellcheck shell=bash
 
 set -Eeuo pipefail
