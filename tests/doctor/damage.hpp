@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/encoding.hpp"
 #include "doctor/frame/text.hpp"
 
 namespace headrace::doctor {
@@ -26,7 +27,7 @@ inline std::string on_terminal(std::string_view original, size_t width) {
   std::string text;
   size_t column = 0;
   const auto put = [&](char letter) {
-    const bool is_new_cell = (letter & 0xc0) != 0x80;
+    const bool is_new_cell = !continues_character(letter);
     if (column == width && is_new_cell && letter != '\n') text += '\n', column = 0;
     text += letter;
     column = letter == '\n' ? 0 : column + (is_new_cell ? 1 : 0);

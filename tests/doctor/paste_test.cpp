@@ -68,6 +68,11 @@ TEST(Paste, WhatIsNotRecognisedIsNeverHealthy) {
   }
 }
 
+TEST(Paste, ALongStrayLineIsQuotedToAWholeCharacter) {
+  const std::string start(59, 'x');
+  EXPECT_THAT(examine(start + "éé\n").facts.gaps.at(0).why, testing::EndsWith(start + "...\""));
+}
+
 TEST(Paste, JsonThatIsClosedButBrokenIsNeverHealthy) {
   for (const char* text : {R"({"critical_warning":4,,"media_errors":0})", R"({"Subsystems":[{"NQN" "a"}]})",
                            R"([{"ifname":"rxe0","port":1 "state":"DOWN"}])", R"({"fio version": "fio-3.36",,})"}) {

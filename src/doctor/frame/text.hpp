@@ -59,17 +59,6 @@ std::string pci_address_of(std::string_view word);
 /// The kernel writes a space in a mount's name as \040, and findmnt as \x20.
 std::string unescape_mount_name(std::string_view text);
 
-template <typename Range>
-std::string join(const Range& parts, std::string_view separator = ", ") {
-  std::string text;
-  std::string_view lead;
-  for (const auto& part : parts) {
-    text.append(lead).append(part);
-    lead = separator;
-  }
-  return text;
-}
-
 /// "1 line", "2 lines".
 std::string counted(uint64_t count, std::string_view noun);
 /// Quoted if need be, so that a name stays one word in a command that the user may paste into a shell.

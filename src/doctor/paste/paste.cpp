@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/encoding.hpp"
 #include "doctor/frame/text.hpp"
 #include "doctor/paste/clean.hpp"
 #include "doctor/paste/prompt.hpp"
@@ -131,7 +132,7 @@ bool is_caption(std::string_view line, const Exchange& exchange) {
 std::string quote_start(std::string_view line) {
   constexpr size_t kQuotedBytes = 60;
   line = trim(line);
-  return fmt::format("\"{}{}\"", line.substr(0, kQuotedBytes), line.size() > kQuotedBytes ? "..." : "");
+  return fmt::format("\"{}{}\"", cut_to_bytes(line, kQuotedBytes), line.size() > kQuotedBytes ? "..." : "");
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <array>
 #include <span>
 
+#include "base/encoding.hpp"
+
 namespace headrace::doctor {
 namespace {
 
@@ -13,7 +15,7 @@ constexpr size_t kWidest = 320;
 size_t columns_of(std::string_view line, size_t tab_stop) {
   size_t columns = 0;
   for (const char byte : line) {
-    if ((byte & 0xc0) != 0x80) columns += byte == '\t' ? tab_stop - columns % tab_stop : 1;
+    if (!continues_character(byte)) columns += byte == '\t' ? tab_stop - columns % tab_stop : 1;
   }
   return columns;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/encoding.hpp"
 #include "base/printable.hpp"
 #include "doctor/frame/text.hpp"
 #include "doctor/platform/kinds.hpp"
@@ -23,10 +24,7 @@ std::string_view first_word(std::string_view text) { return take_until(text, ' '
 
 /// What fits in a box. The rest is in its tooltip.
 std::string shortened(std::string_view text, size_t most) {
-  if (text.size() <= most) return escape_html(text);
-  size_t size = most - 1;
-  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
-  return escape_html(text.substr(0, size)) + "&#8230;";
+  return text.size() <= most ? escape_html(text) : escape_html(cut_to_bytes(text, most - 1)) + "&#8230;";
 }
 
 class Painter {

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
+#include "base/encoding.hpp"
+
 namespace headrace::doctor::fabric {
-namespace {
-
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
-
-}  // namespace
 
 bool Columns::is_rule(std::string_view line) {
   constexpr size_t kMostColumns = 64;
