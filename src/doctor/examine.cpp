@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/encoding.hpp"
+#include "doctor/catalogue.hpp"
 #include "doctor/compare/compare.hpp"
 #include "doctor/compare/mask.hpp"
 #include "doctor/frame/kinds.hpp"

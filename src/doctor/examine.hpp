@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "doctor/catalogue.hpp"
 #include "doctor/frame/bundle.hpp"
 #include "doctor/frame/judge.hpp"
 #include "doctor/frame/survey.hpp"

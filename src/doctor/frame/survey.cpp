@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <csignal>
 #include <thread>
 
@@ -108,19 +107,6 @@ class Children {
 };
 
 }  // namespace
-
-Result<milliseconds> parse_duration(std::string_view text) {
-  constexpr double kLongestSeconds = 3600;
-  text = trim(text);
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
-  const std::string_view unit = trim(text.substr(digits.size()));
-  const double seconds = leading_number(digits).value_or(-1) * (unit == "ms" ? 0.001 : 1);
-  if (seconds < 0 || seconds > kLongestSeconds || !is_one_of(unit, {"", "s", "ms"}) ||
-      digits.find('.') != digits.rfind('.')) {
-    return Error{Errc::invalid_argument, fmt::format("'{}' is not a time from 0 to 3600 s, such as 0.5", text)};
-  }
-  return milliseconds(std::lround(seconds * 1000));
-}
 
 Result<Facts> survey(const Host& host, const Brief& brief, std::span<const Collector> collectors,
                      const Patience& patience) {

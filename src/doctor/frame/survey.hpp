@@ -15,9 +15,6 @@ struct Patience {
   std::function<Status()> keep_going = [] { return Status(); };
 };
 
-/// "0.5", "2s" or "200ms", up to an hour.
-Result<std::chrono::milliseconds> parse_duration(std::string_view text);
-
 /// Runs all the collectors at once, each in a child process, and leaves none running that can be killed.
 /// It forks, so call it from a process of one thread.
 Result<Facts> survey(const Host& host, const Brief& brief, std::span<const Collector> collectors,

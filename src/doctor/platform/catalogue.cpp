@@ -9,7 +9,7 @@ namespace headrace::doctor {
 namespace {
 
 Status take_interval(std::string_view value, Brief& brief) {
-  const Result<std::chrono::milliseconds> interval = headrace::parse_duration(value, {}, std::chrono::hours(1));
+  const Result<std::chrono::milliseconds> interval = parse_duration(value, {}, std::chrono::hours(1));
   if (!interval) return interval.error();
   brief.interval = *interval;
   return {};
