@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "base/encoding.hpp"
@@ -36,10 +37,17 @@ Result<Brief> brief_of(const Bundle& bundle) {
   return brief;
 }
 
-Bundle as_asked(Bundle bundle, const Question& question) {
-  if (!question.path.empty()) bundle.path = question.path;
-  for (const auto& [name, value] : question.options) bundle.options[name] = value;
-  return question.masking_key.empty() ? std::move(bundle) : masked(bundle, question.masking_key);
+void put_question(const Question& question, std::span<Bundle* const> bundles) {
+  const bool masks = !question.masking_key.empty();
+  const Bundle plain{.path = question.path, .options = question.options};
+  // A bundle is masked only once, so what is added to a masked one must be masked before.
+  const Bundle hidden = masks ? masked(plain, question.masking_key) : plain;
+  for (Bundle* bundle : bundles) {
+    const Bundle& asked = bundle->masked ? hidden : plain;
+    if (!asked.path.empty()) bundle->path = asked.path;
+    for (const auto& [name, value] : asked.options) bundle->options[name] = value;
+  }
+  if (masks) mask_together(bundles, question.masking_key);
 }
 
 Result<Report> diagnose(Bundle bundle) {
@@ -87,10 +95,9 @@ Bundle latest_of(FiledBundles history) {
   Bundle latest = with_changes(history[0].second, std::move(history.back().second));
   for (const auto& [file, skipped] : std::span(history).subspan(1, history.size() - 2)) {
     // A file is often named after its host.
-    latest.facts.miss(
-        {.what = skipped.masked ? "the bundle taken at " + skipped.taken : file,
-         .why = "of bundles with one host name, only the first and the last are read; give this one alone",
-         .decisive = true});
+    latest.facts.miss({.what = skipped.masked ? "the bundle taken at " + skipped.taken : file,
+                       .why = std::string(kBundleSkipped),
+                       .decisive = true});
   }
   return latest;
 }
@@ -137,31 +144,37 @@ Result<Report> examine_host(const Host& host, const Question& question, const Pa
     }
   }
   bundle.facts = *std::move(facts);
-  return diagnose(as_asked(std::move(bundle), question));
+  put_question(question, std::array{&bundle});
+  return diagnose(std::move(bundle));
 }
 
 Result<Report> examine_sources(std::span<const Source> sources, const Question& question) {
   FiledBundles bundles;
   Bundle pasted;
   bool has_text = false;
-  for (const Source& source : sources) {
+  for (size_t index = 0; index < sources.size(); ++index) {
+    const Source& source = sources[index];
+    const std::string file = question.masking_key.empty() ? source.name : masked_input_name(index);
     const std::string text = as_utf8(source.bytes);
     const std::string bare = is_bundle(text) ? without_prompts(text) : "";
     if (!is_bundle(bare)) {
-      read_paste(text, source.name, catalogue().parsers, pasted);
+      read_paste(text, file, catalogue().parsers, pasted);
       has_text = true;
       continue;
     }
     const std::vector<std::string> parts = bundles_in(bare);
     for (size_t at = 0; at < parts.size(); ++at) {
-      const std::string name = parts.size() > 1 ? fmt::format("{}:{}", source.name, at + 1) : source.name;
+      const std::string name = parts.size() > 1 ? fmt::format("{}:{}", file, at + 1) : file;
       Result<Bundle> bundle = read_bundle(parts[at]);
       if (!bundle) return within("cannot read " + name, bundle.error());
       doubt_unknown_words(*bundle);
-      bundles.emplace_back(name, as_asked(*std::move(bundle), question));
+      bundles.emplace_back(name, *std::move(bundle));
     }
   }
-  if (bundles.empty()) return diagnose(as_asked(std::move(pasted), question));
+  std::vector<Bundle*> all = {&pasted};
+  for (auto& entry : bundles) all.push_back(&entry.second);
+  put_question(question, all);
+  if (bundles.empty()) return diagnose(std::move(pasted));
 
   ByName<Bundle> hosts = by_host(std::move(bundles));
   if (hosts.size() > 1) {
@@ -171,7 +184,6 @@ Result<Report> examine_sources(std::span<const Source> sources, const Question& 
   }
   Bundle& bundle = hosts.begin()->second;
   if (has_text) {
-    pasted = as_asked(std::move(pasted), question);
     bundle.facts.merge(pasted.facts);
     bundle.formats.insert(bundle.formats.end(), pasted.formats.begin(), pasted.formats.end());
     bundle.masked = bundle.masked && pasted.masked;

@@ -98,6 +98,76 @@ TEST(Bundles, MaskingCoversSourcesExportsAndServersInTheLog) {
   }
 }
 
+/// Every form of the masked report, and its bundle.
+std::string masked_forms(const std::vector<Source>& sources, const std::string& path = "") {
+  const Report report = *examine_sources(sources, {.path = path, .masking_key = "key"});
+  return as_text(report, {.verbose = true}) + as_json(report) + as_prometheus(report) + as_html(report) +
+         write_bundle(report.bundle);
+}
+
+std::string saved(const std::vector<Source>& sources) { return write_bundle(examine_sources(sources, {})->bundle); }
+
+TEST(Masking, NoInputIsNamed) {
+  const auto thrice = [](const std::string& text) { return text + text + text; };
+  const std::string mount = "/dev/a on /a type ext4 (rw,data=journal)\n";
+  const std::string nameless = saved({{"a", mount}});
+  const std::string named = write_bundle(server("a"));
+  for (const char* name : {"zebra.txt", "logs/zebra", "/etc/zebra", "/tmp/rack 7 of zebra in a.txt"}) {
+    const std::vector<std::vector<Source>> cases = {{{name, ""}},
+                                                    {{name, "what is this\n"}},
+                                                    {{name, mount + "what is this\n"}},
+                                                    {{name, "/dev/a on /a type ext4 (rw,da"}},
+                                                    {{name, std::string(1'000'001, '\n')}},
+                                                    {{name, thrice(named)}},
+                                                    {{"a", named}, {name, nameless}},
+                                                    {{name, thrice(nameless)}}};
+    for (const std::vector<Source>& sources : cases) {
+      SCOPED_TRACE(std::string(name) + ": " + sources.back().bytes.substr(0, 60));
+      const Report plain = *examine_sources(sources, {});
+      ASSERT_THAT(as_json(plain), HasSubstr("zebra"));
+      const std::string forms = masked_forms(sources);
+      EXPECT_FALSE(contains(forms, "zebra"));
+      EXPECT_TRUE(contains(forms, "input " + std::to_string(sources.size())) || contains(forms, "bundle taken at"));
+      EXPECT_EQ(examine_sources(sources, {.masking_key = "key"})->diagnosis.verdict, plain.diagnosis.verdict);
+      if (plain.is_fleet) continue;
+      EXPECT_FALSE(contains(masked_forms({{"a", saved(sources)}}), "zebra")) << "saved first, and masked later";
+    }
+  }
+}
+
+TEST(Masking, ANameThatOneInputTellsIsHiddenInTheOthers) {
+  const Source host{"a", write_bundle(server("zebra.example.org"))};
+  const Source log{"b", "[ 50.1] nvme nvme0: I/O 5 QID 1 timeout, aborting for zebra\n"};
+  ASSERT_THAT(masked_forms({log}), HasSubstr("zebra"));
+  EXPECT_FALSE(contains(masked_forms({host, log}), "zebra"));
+
+  Bundle other = server("b");
+  other.facts.miss({.what = "the RDMA bandwidth", .why = "zebra did not answer", .decisive = true});
+  EXPECT_FALSE(contains(masked_forms({host, {"b", write_bundle(other)}}), "zebra"));
+}
+
+TEST(Masking, APathThatIsAskedOfAMaskedBundleIsHidden) {
+  const Source source{"a", write_bundle(masked(server("a"), "key"))};
+  EXPECT_FALSE(contains(masked_forms({source}, "/data/zebra"), "zebra"));
+  EXPECT_EQ(examine_sources({&source, 1}, {.path = "/data/zebra", .masking_key = "key"})->chain.size(),
+            report_on({server("a")}, {.path = "/data/zebra"}).chain.size());
+}
+
+TEST(Masking, APathWithSpacesIsHiddenInASentence) {
+  EXPECT_FALSE(contains(masked_forms({{"a", "/dev/a /mnt/my\\040zebra ext4 rw 0 0\n"}}), "zebra"));
+}
+
+TEST(Masking, WhatASavedComparisonRemembersIsHidden) {
+  Bundle monday = server("a");
+  Bundle tuesday = server("a", "2026-01-06T09:00:00.000Z");
+  monday.facts.thing("nvme-controller", "nvme7").set("serial", "zebra1", Nature::identity);
+  tuesday.facts.thing("nvme-controller", "nvme7").set("serial", "zebra2", Nature::identity);
+  monday.facts.thing("lustre-target", "zebrafs-OST0001");
+  monday.facts.thing("mount", "/mnt/my zebra");
+  const std::string comparison = write_bundle(report_on({monday, tuesday}).bundle);
+  EXPECT_FALSE(contains(masked_forms({{"a", comparison}}), "zebra"));
+}
+
 TEST(Bundles, WhatANewerWriterAddedIsNeverHealthy) {
   EXPECT_EQ(read_bundle(write_bundle(server("a")))->writer, version());
   Bundle with_thing = server("a");

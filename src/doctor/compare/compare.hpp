@@ -11,6 +11,10 @@
 /// One host at two times, and many hosts at one. What differs becomes facts, for rules and reports like any other.
 namespace headrace::doctor {
 
+/// The reason of a gap that names a bundle's file.
+inline constexpr std::string_view kBundleSkipped =
+    "of bundles with one host name, only the first and the last are read; give this one alone";
+
 /// The later bundle, with what changed, and with each counter's rise since the earlier one.
 Bundle with_changes(const Bundle& earlier, Bundle later);
 

@@ -10,8 +10,10 @@
 #include <set>
 #include <span>
 
+#include "doctor/compare/compare.hpp"
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/frame/text.hpp"
+#include "doctor/paste/paste.hpp"
 #include "doctor/platform/mounts.hpp"
 #include "os/system_files.hpp"
 
@@ -19,6 +21,8 @@ namespace headrace::doctor {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
+constexpr std::string_view kPathEnds = " \t,:;\"')";
+constexpr std::string_view kInputStem = "input ";
 
 std::string_view span_of(std::string_view text, std::string_view letters) {
   constexpr size_t kLongestAddress = 64;
@@ -41,29 +45,20 @@ bool has_private_name(const Subject& id) {
 
 class Masker {
  public:
-  Masker(const Facts& facts, std::string_view key) : key_(key) {
-    for (const Event& entry : facts.events) learn_name(entry.subject);
-    for (const Thing* thing : facts.all()) {
+  explicit Masker(std::string_view key) : key_(key) {}
+
+  void learn_from(const Bundle& bundle) {
+    learn_path(bundle.path);
+    if (const auto peer = bundle.options.find("--probe-bandwidth"); peer != bundle.options.end())
+      learn_value("server", peer->second);
+    for (const Event& entry : bundle.facts.events) learn_name(entry.subject);
+    for (const Thing* thing : bundle.facts.all()) {
       learn_name(thing->id);
+      if (thing->id.kind == kind::kChange) learn_change(*thing, bundle.facts);
       for (const auto& [name, value] : thing->values) {
-        if (value.nature != Nature::identity) continue;
-        learn(value.text);
-        // Logs give a host by the first part of its name.
-        if (is_one_of(name, {"name", "server"}) && !is_digit(value.text[0])) learn(before(value.text, "."));
+        if (value.nature == Nature::identity) learn_value(name, value.text);
       }
     }
-  }
-
-  void learn(std::string_view identity) {
-    if (identity.size() > 1 && !contains(identity.substr(0, 1), "/")) identities_[identity.size()].emplace(identity);
-  }
-
-  void learn_name(const Subject& id) {
-    if (!has_private_name(id) || id.name.empty()) return;
-    learn(id.name);
-    // The host in "filer.example.org", and the file system in "fs-OST0001".
-    const size_t end = id.kind == kind::kNfsServer ? id.name.find('.') : id.name.rfind('-');
-    if (!is_digit(id.name[0])) learn(std::string_view(id.name).substr(0, end));
   }
 
   /// In a setting, a short plain word is ours ("tcp", "up"), even if a host has that name.
@@ -102,6 +97,14 @@ class Masker {
     return mask(value.text, value.nature == Nature::setting);
   }
 
+  /// A file is often named after its host, and a bundle that was saved unmasked holds the names of its inputs.
+  std::string mask_what(const Gap& gap) {
+    const std::string_view file = gap.why == kBundleSkipped ? gap.what : source_named_in(gap);
+    if (file.empty()) return mask(gap.what);
+    if (file.starts_with(kInputStem) && count_of(file.substr(kInputStem.size()))) return gap.what;
+    return gap.what.substr(0, gap.what.size() - file.size()) + "id-" + token(file);
+  }
+
   /// In cufile.json a key may hold a mount point: "fs.nfs.mount_table./mnt/a.rdma_dev_addr_list".
   std::string mask_key(const std::string& key) {
     const size_t first = key.find("./");
@@ -115,6 +118,50 @@ class Masker {
     size_t bytes = 0;
     std::string stand_in;
   };
+
+  void learn(std::string_view identity) {
+    if (identity.size() > 1 && !contains(identity.substr(0, 1), "/")) identities_[identity.size()].emplace(identity);
+  }
+
+  void learn_name(const Subject& id) {
+    learn_path(id.name);
+    if (!has_private_name(id) || id.name.empty()) return;
+    learn(id.name);
+    // The host in "filer.example.org", and the file system in "fs-OST0001".
+    const size_t end = id.kind == kind::kNfsServer ? id.name.find('.') : id.name.rfind('-');
+    if (!is_digit(id.name[0])) learn(std::string_view(id.name).substr(0, end));
+  }
+
+  void learn_value(std::string_view key, std::string_view text) {
+    learn(text);
+    // Logs give a host by the first part of its name.
+    if (is_one_of(key, {"name", "server"}) && !text.empty() && !is_digit(text[0])) learn(before(text, "."));
+  }
+
+  /// In a sentence, nothing else tells where a path with a space in it ends.
+  void learn_path(std::string_view path) {
+    if (path.starts_with('/') && path.find_first_of(kPathEnds) != std::string_view::npos)
+      odd_paths_[path.size()].emplace(path);
+  }
+
+  /// A saved comparison remembers things that are gone, and identities that were replaced.
+  void learn_change(const Thing& change, const Facts& facts) {
+    const Subject id{std::string(change.text("kind")), std::string(change.text("name"))};
+    learn_name(id);
+    const Thing* now = facts.find(id);
+    if (now == nullptr) return;
+    const auto value = now->values.find(change.text("key"));
+    if (value != now->values.end() && value->second.nature == Nature::identity && change.text("before") != "unset")
+      learn_value(value->first, change.text("before"));
+  }
+
+  std::string_view path_at(std::string_view rest) const {
+    size_t known = 0;
+    for (const auto& [size, paths] : odd_paths_) {
+      if (size > known && size <= rest.size() && paths.contains(rest.substr(0, size))) known = size;
+    }
+    return rest.substr(0, rest.find_first_of(kPathEnds, known));
+  }
 
   std::array<unsigned char, 32> digest(std::string_view text) const {
     std::array<unsigned char, 32> bytes{};
@@ -130,7 +177,7 @@ class Masker {
 
   Swap swap_at(std::string_view rest, char previous, bool is_setting) {
     if (rest.starts_with('/') && contains(" :=\"'(,", {&previous, 1})) {
-      const std::string_view path = rest.substr(0, rest.find_first_of(" \t,:;\"')"));
+      const std::string_view path = path_at(rest);
       return {path.size(), mask_path(path, previous == ':')};
     }
     if (rest.starts_with("nqn.") && rest.size() > 4 && is_digit(rest[4])) {
@@ -211,7 +258,9 @@ class Masker {
 
   static constexpr size_t kFullGidBytes = 39;
   std::string key_;
-  std::map<size_t, std::set<std::string, std::less<>>, std::greater<>> identities_;  ///< The longest first.
+  using LongestFirst = std::map<size_t, std::set<std::string, std::less<>>, std::greater<>>;
+  LongestFirst identities_;
+  LongestFirst odd_paths_;
   ByName<std::string> addresses_;
 };
 
@@ -221,13 +270,7 @@ bool holds_a_version(std::string_view key) {
          is_one_of(key, {"release", "minimum", "kernel", "bios", "vbios"});
 }
 
-}  // namespace
-
-Bundle masked(const Bundle& bundle, std::string_view key) {
-  if (bundle.masked) return bundle;
-  Masker masker(bundle.facts, key);
-  if (const auto peer = bundle.options.find("--probe-bandwidth"); peer != bundle.options.end())
-    masker.learn(peer->second);
+Bundle with_stand_ins(const Bundle& bundle, Masker& masker) {
   const auto subject = [&](const Subject& id) { return Subject{id.kind, masker.mask_name(id)}; };
 
   Bundle result{.path = bundle.path.empty() ? "" : masker.mask_path(bundle.path),
@@ -252,11 +295,31 @@ Bundle masked(const Bundle& bundle, std::string_view key) {
   for (const Gap& gap : bundle.facts.gaps) {
     // A line that was not understood may hold any name.
     const std::string_view why = std::string_view(gap.why).substr(0, gap.why.find(", from \""));
-    result.facts.gaps.push_back({masker.mask(gap.what), masker.mask(why), subject(gap.subject), gap.decisive});
+    result.facts.gaps.push_back({masker.mask_what(gap), masker.mask(why), subject(gap.subject), gap.decisive});
   }
   result.facts.interval_s = bundle.facts.interval_s;
   return result;
 }
+
+}  // namespace
+
+Bundle masked(const Bundle& bundle, std::string_view key) {
+  Bundle result = bundle;
+  mask_together(std::array{&result}, key);
+  return result;
+}
+
+void mask_together(std::span<Bundle* const> bundles, std::string_view key) {
+  Masker masker(key);
+  for (const Bundle* bundle : bundles) {
+    if (!bundle->masked) masker.learn_from(*bundle);
+  }
+  for (Bundle* bundle : bundles) {
+    if (!bundle->masked) *bundle = with_stand_ins(*bundle, masker);
+  }
+}
+
+std::string masked_input_name(size_t index) { return fmt::format("{}{}", kInputStem, index + 1); }
 
 std::string masking_key() {
   std::string key(trim(os::SystemFiles().read("/etc/machine-id")));

@@ -16,6 +16,12 @@ namespace {
 
 constexpr size_t kMostLines = 1'000'000;
 
+// How the reasons of gaps begin. Stored bundles have them too, and masking finds the names of files by them.
+constexpr std::string_view kTooLong = "it has more than ";
+constexpr std::string_view kCutOff = "it is cut off: ";
+constexpr std::string_view kNotRecognised = "not recognised as any tool's output";
+constexpr std::string_view kNoOutput = "it is empty, or holds no tool's output";
+
 /// A prompt's line, or an empty one, and then what was printed.
 using Exchange = Lines;
 
@@ -143,7 +149,7 @@ void read_paste(std::string_view text, std::string_view source, std::span<const 
   };
   if (std::cmp_greater(std::ranges::count_if(text, [](char byte) { return byte == '\n'; }), kMostLines) ||
       std::cmp_greater(std::ranges::count(text, '\r'), kMostLines)) {
-    return doubt(std::string(source), fmt::format("it has more than {} lines", kMostLines));
+    return doubt(std::string(source), fmt::format("{}{} lines", kTooLong, kMostLines));
   }
 
   bool recognised = false;
@@ -157,7 +163,7 @@ void read_paste(std::string_view text, std::string_view source, std::span<const 
       if (std::ranges::count(bundle.formats, format) == 0) bundle.formats.emplace_back(format);
     }
     for (const Input::Cut& cut : outcome.cuts) {
-      doubt(fmt::format("the rest of the {} output in {}", cut.format, source), "it is cut off: " + cut.why);
+      doubt(fmt::format("the rest of the {} output in {}", cut.format, source), std::string(kCutOff) + cut.why);
     }
     for (const std::string_view stray : outcome.strays) {
       if (!is_caption(stray, exchange) && stray_count++ == 0) first_stray = quote_start(stray);
@@ -166,10 +172,22 @@ void read_paste(std::string_view text, std::string_view source, std::span<const 
 
   if (stray_count > 0) {
     doubt(recognised ? fmt::format("{} of {}", counted(stray_count, "line"), source) : std::string(source),
-          "not recognised as any tool's output, from " + first_stray);
+          fmt::format("{}, from {}", kNotRecognised, first_stray));
   } else if (!recognised) {
-    doubt(std::string(source), "it is empty, or holds no tool's output");
+    doubt(std::string(source), std::string(kNoOutput));
   }
+}
+
+std::string_view source_named_in(const Gap& gap) {
+  const std::string_view what = gap.what;
+  const auto behind = [&](std::string_view mark) { return what.substr(what.find(mark) + mark.size()); };
+  if (gap.why.starts_with(kCutOff)) return contains(what, " output in ") ? behind(" output in ") : "";
+  if (gap.why.starts_with(kNotRecognised)) {
+    const Words start = words(before(what, " of "));
+    const bool is_part = start.size() == 2 && count_of(start[0]) && is_one_of(start[1], {"line", "lines"});
+    return is_part ? behind(" of ") : what;
+  }
+  return gap.why.starts_with(kTooLong) || gap.why == kNoOutput ? what : "";
 }
 
 }  // namespace headrace::doctor
