@@ -13,7 +13,7 @@ import pytest
 
 KIB = 1024
 MIB = 1024 * KIB
-SAMPLES = Path(__file__).resolve().parents[3] / "shared/samples"
+SAMPLES = os.environ.get("HEADRACE_TEST_SAMPLES")
 LINE = re.compile(
     r"IoType: (?P<io>[A-Z]+) XferType: (?P<transfer>[A-Z_]+) Threads: (?P<threads>\d+)( IoDepth: (?P<depth>\d+))?"
     r" DataSetSize: (?P<moved>\d+)/(?P<size>\d+)\(KiB\) IOSize: (?P<request>[\d.-]+)\(KiB\)"
@@ -36,7 +36,9 @@ def fields(line, *names):
 
 
 def sample(name):
-    return (SAMPLES / name).read_text() if (SAMPLES / name).exists() else pytest.skip(f"there is no sample {name}")
+    if not SAMPLES:
+        pytest.skip("HEADRACE_TEST_SAMPLES names no folder of real tools' outputs")
+    return Path(SAMPLES, name).read_text()
 
 
 @pytest.mark.parametrize("name", ["gdsio/nfs-randread.txt", "gdsio/v1.12-read.txt"])

@@ -1,12 +1,9 @@
-# The doctor's tests. Those on published outputs skip where HEADRACE_DOCTOR_SAMPLES names no folder.
-
-set(HEADRACE_DOCTOR_SAMPLES ${PROJECT_SOURCE_DIR}/../shared/samples CACHE PATH "Real tools' outputs, with an INDEX.tsv")
+# The doctor's tests. Those on published outputs skip where $HEADRACE_TEST_SAMPLES names no folder.
 
 add_library(headrace_doctor_support OBJECT support.cpp)
 target_include_directories(headrace_doctor_support PUBLIC ..)
 target_link_libraries(headrace_doctor_support PUBLIC headrace_doctor GTest::gmock_main)
-target_compile_definitions(headrace_doctor_support PUBLIC HEADRACE_DOCTOR_SAMPLES="${HEADRACE_DOCTOR_SAMPLES}"
-                                                          HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(headrace_doctor_support PUBLIC HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 function(headrace_add_doctor_tests target)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})

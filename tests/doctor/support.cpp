@@ -16,8 +16,8 @@ namespace headrace::doctor {
 namespace {
 
 std::string samples_folder() {
-  const char* named = secure_getenv("HEADRACE_DOCTOR_SAMPLES");
-  return named != nullptr ? named : HEADRACE_DOCTOR_SAMPLES;
+  const char* named = secure_getenv("HEADRACE_TEST_SAMPLES");
+  return named != nullptr ? named : "";
 }
 
 }  // namespace
@@ -61,7 +61,8 @@ Examined examine(Facts facts, const Brief& brief) {
 }
 
 void DoctorSamples::SetUp() {
-  if (!std::filesystem::exists(samples_folder() + "/INDEX.tsv")) GTEST_SKIP() << "no samples in " << samples_folder();
+  if (samples_folder().empty()) GTEST_SKIP() << "HEADRACE_TEST_SAMPLES names no folder of real tools' outputs";
+  ASSERT_TRUE(std::filesystem::exists(samples_folder() + "/INDEX.tsv")) << "no INDEX.tsv in " << samples_folder();
 }
 
 std::string DoctorSamples::sample_text(std::string_view name) {

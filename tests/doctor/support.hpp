@@ -31,7 +31,7 @@ struct Examined {
 Examined examine(std::string_view text, const Brief& brief = {});
 Examined examine(Facts facts, const Brief& brief = {});
 
-/// Tests on the published outputs in the folder that HEADRACE_DOCTOR_SAMPLES names. They skip without it.
+/// Tests on the published outputs in the folder that $HEADRACE_TEST_SAMPLES names. They skip without it.
 class DoctorSamples : public testing::Test {
  protected:
   void SetUp() override;

@@ -3,7 +3,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(headrace-rdma-tests ${sources})
 target_link_libraries(headrace-rdma-tests PRIVATE headrace_rdma_objects headrace_objects headrace_test_support)
-target_compile_definitions(headrace-rdma-tests PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 headrace_precompile(headrace-rdma-tests <gtest/gtest.h> <thread>)
 gtest_discover_tests(headrace-rdma-tests TEST_PREFIX rdma. TEST_FILTER -*/Rc* DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

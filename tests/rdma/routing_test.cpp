@@ -2,6 +2,7 @@
 // that table.
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 #include <numeric>
 #include <sstream>
@@ -80,9 +81,12 @@ NicList all_of(const Layout& layout) {
 }
 
 TEST(Routing, KinshipIsWhatNvidiaSmiRecorded) {
-  const std::string folder = HEADRACE_SOURCE_DIR "/../shared/samples/nvidia-smi-topo/";
+  const char* samples = secure_getenv("HEADRACE_TEST_SAMPLES");
+  if (samples == nullptr || *samples == '\0')
+    GTEST_SKIP() << "HEADRACE_TEST_SAMPLES names no folder of real tools' outputs";
+  const std::string folder = std::string(samples) + "/nvidia-smi-topo/";
   const os::SystemFiles files;
-  if (files.list(folder).empty()) GTEST_SKIP() << "there are no samples in " << folder;
+  ASSERT_FALSE(files.list(folder).empty()) << "there are no samples in " << folder;
   std::istringstream lines(files.read(folder + files.list(folder).front()));
   std::string recorded;
   for (std::string line; std::getline(lines, line);) {
