@@ -217,6 +217,26 @@ TEST_F(FabricHost, NfsRequestsThatAreSentAgain) {
   EXPECT_EQ(examine(facts).finding("nfs.retransmits").subject.name, "/my data");
 }
 
+TEST_F(FabricHost, AnNfsServerThatWasGivenByNameHasAnInterface) {
+  const auto statistics = [](std::string_view point, std::string_view options) {
+    return fmt::format(
+        "device filer:/ mounted on {} with fstype nfs4 statvers=1.1\n\topts:\t{}\n\t  READ: 1 1 0 1 1 1 1 1 0\n", point,
+        options);
+  };
+  tree.file("/proc/self/mountstats", statistics("/my\\040data", "rw,vers=4.2,clientaddr=192.0.2.1") +
+                                         statistics("/old", "rw,vers=3,mountaddr=192.0.2.9"));
+  tree.file("/proc/self/mounts",
+            "filer:/ /my\\040data nfs4 rw,vers=4.2,clientaddr=192.0.2.1,addr=127.0.0.1 0 0\n"
+            "filer:/ /old nfs rw,vers=3,mountaddr=192.0.2.9,addr=127.0.0.2 0 0\n");
+  Host host = tree.host();
+  host.live = true;  // The kernel is asked for the route. Nothing is sent.
+  Facts facts;
+  fabric::collect_nfs(host, {}, facts);
+  const Examined seen = examine(facts);
+  EXPECT_EQ(seen.thing(kind::kNfs, "/my data").text("netdev"), "lo");
+  EXPECT_EQ(seen.thing(kind::kNfs, "/old").text("address"), "127.0.0.2");
+}
+
 TEST(FabricNfs, VastNeedsAConnectionForEachLocalPort) {
   Facts facts;
   Thing& mount =

@@ -168,6 +168,28 @@ INSTANTIATE_TEST_SUITE_P(
     }),
     name_of);
 
+TEST(FabricPerftest, ARunIsComparedWithThePortThatItUsed) {
+  const auto judged = [](std::string_view first_state, std::string_view command, std::string_view dual = "OFF") {
+    const Examined seen = examine(
+        fmt::format("CA 'mlx4_0'\n\tPort 1:\n\t\tState: {}\n\t\tRate: 10\n\tPort 2:\n\t\tState: Active\n\t\tRate: 40\n"
+                    "{}\n   RDMA_Read BW Test\n Dual-port : {}\t\tDevice : mlx4_0\n"
+                    " #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\n 65536 1000 9 9 0.1\n",
+                    first_state, command, dual));
+    const Finding& finding = seen.finding("probe.bandwidth");
+    return finding.evidence.empty() ? finding.cause : finding.evidence[0];
+  };
+  for (const char* option : {"-i 2", "-i2", "--ib-port=2", "--ib-port 2"}) {
+    EXPECT_EQ(judged("Active", fmt::format("$ ib_read_bw -d mlx4_0 {} peer", option)), "9.00 Gb/s of 40") << option;
+  }
+  EXPECT_EQ(judged("Active", "$ ib_read_bw peer"), "9.00 Gb/s of 10");
+  EXPECT_EQ(judged("Active", "$ numactl -i 2 ib_read_bw peer"), "9.00 Gb/s of 10");
+  EXPECT_EQ(judged("Active", "$ ib_read_bw -O peer", "ON"), "9.00 Gb/s of 50");
+  EXPECT_EQ(judged("Down", ""), "9.00 Gb/s of 40");
+  for (const char* command : {"", "$ ib_read_bw $FLAGS", "$ ib_read_bw -i 3"}) {
+    EXPECT_EQ(judged("Active", command), "RDMA moved 9.00 Gb/s, on a link of unknown rate") << command;
+  }
+}
+
 std::string paths(std::string_view first, std::string_view second) {
   return fmt::format(
       "nvme-subsys0 - NQN=nqn.2025-01.test:pool\n\\\n +- nvme0 rdma traddr=192.0.2.2,trsvcid=4420 {}\n"

@@ -31,10 +31,23 @@ std::string lustre_parameters(const Host& host) {
   return text;
 }
 
+/// mountstats leaves the server's address out. Its mountaddr is that of the mount daemon, which NFSv4 does not have.
+void read_server_addresses(const Host& host, Facts& facts) {
+  const std::string table = host.files.read("/proc/self/mounts");
+  for (const std::string_view line : lines_of(table)) {
+    const Words row = words(line);  // SOURCE POINT TYPE OPTIONS 0 0
+    if (row.size() < 4) continue;
+    const std::string point = unescape_mount_name(row[1]);
+    if (facts.find(kind::kNfs, point) == nullptr) continue;
+    facts.thing(kind::kNfs, point).set("address", word_after(row[3], ",addr="), Nature::identity);
+  }
+}
+
 }  // namespace
 
 void collect_nfs(const Host& host, const Brief& /*brief*/, Facts& facts) {
   read_with(mountstats_parser, host.files.read("/proc/self/mountstats"), facts);
+  read_server_addresses(host, facts);
   if (!host.live) return;
   for (const Thing* client : facts.all(kind::kNfs)) {
     facts.thing(kind::kNfs, client->name()).set("netdev", interface_towards(client->text("address")), Nature::local);

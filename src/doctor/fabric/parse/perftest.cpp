@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/parse/parsers.hpp"
 #include "doctor/fabric/words.hpp"
@@ -34,16 +36,33 @@ bool tells_of_failure(std::string_view line) {
          text.starts_with("unable to") || contains(text, "state is down");
 }
 
+/// The output does not tell the port. Empty if the command does not either.
+std::string_view port_in_command(std::string_view command) {
+  const Words all = words(command);
+  auto word = std::ranges::find_if(all, [](std::string_view one) { return one.ends_with("_bw"); });
+  if (word == all.end()) return "";
+  for (; word != all.end() && !is_one_of(*word, {"|", ";", "&&"}); ++word) {
+    if (is_one_of(*word, {"-i", "--ib-port"})) return word + 1 != all.end() && count_of(word[1]) ? word[1] : "";
+    for (const std::string_view option : {"-i", "--ib-port="}) {
+      if (word->starts_with(option) && count_of(word->substr(option.size()))) return word->substr(option.size());
+    }
+  }
+  // A variable or a continued line may hold the option.
+  return command.find_first_of("$\\") == std::string_view::npos ? "1" : "";
+}
+
 /// " Dual-port : OFF   Device : rxe0" has two settings.
 void read_test_settings(std::string_view line, Thing& run) {
   const auto setting = [&](std::string_view name) { return word_after(after(line, name), ":"); };
   run.set("device", setting("Device "), Nature::local).set("link_type", setting("Link type"));
   run.set("queue_pairs", setting("Number of qps")).set("gid_index", setting("GID index"));
+  if (setting("Dual-port") == "ON") run.set("ports", "1 2", Nature::local);
   run.set_number("mtu", leading_number(setting("Mtu ")));
 }
 
 void parse_perftest(Input& input, Facts& facts) {
   Thing& run = facts.another(kind::kBandwidthRun, "bandwidth test");
+  run.set("ports", port_in_command(input.command()), Nature::local);
   double scale = 0;
   bool has_result = false;
   while (input.more() && !((has_result || run.has("error")) && begins_perftest(input))) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "doctor/fabric/kinds.hpp"
 #include "doctor/fabric/rules/evidence.hpp"
@@ -46,11 +47,27 @@ void bandwidth_collapse(const Thing& run, const Case& c) {
   }
 }
 
+/// Zero if unknown. A run that names no port was on an active one, so it is enough that those have one rate.
+double link_gbps_of(const Thing& run, const Facts& facts) {
+  if (const std::optional<double> known = run.number("link_rate_gbps")) return *known;
+  double sum = 0;
+  for (const std::string_view number : words(run.text("ports"))) {
+    const Thing* port = facts.find(kind::kRdmaPort, fmt::format("{}/{}", run.text("device"), number));
+    if (port == nullptr || !port->number("rate_gbps")) return 0;
+    sum += port->number("rate_gbps").value_or(0);
+  }
+  if (run.has("ports")) return sum;
+  std::set<double> rates;
+  for (const Thing* port : facts.all(kind::kRdmaPort)) {
+    if (before(port->name(), "/") == run.text("device") && is_one_of(port->text("state"), {"active", ""}))
+      rates.insert(port->number("rate_gbps").value_or(0));
+  }
+  return rates.size() == 1 ? *rates.begin() : 0;
+}
+
 void bandwidth_low(const Thing& run, const Case& c) {
   constexpr double kEnoughShare = 0.8;
-  const Thing* port = c.facts.find(kind::kRdmaPort, fmt::format("{}/1", run.text("device")));
-  const double port_gbps = port != nullptr ? port->number("rate_gbps").value_or(0) : 0;
-  const double link_gbps = run.number("link_rate_gbps").value_or(port_gbps);
+  const double link_gbps = link_gbps_of(run, c.facts);
   std::optional<double> best_gbps;
   for (const auto& [bytes, speed] : speeds_of(run)) {
     if (bytes >= kLargeMessageBytes) best_gbps = std::max(best_gbps.value_or(0), speed / 125);
@@ -59,7 +76,7 @@ void bandwidth_low(const Thing& run, const Case& c) {
   if (link_gbps <= 0) {
     return c.report({.severity = Severity::note,
                      .cause = fmt::format("RDMA moved {:.2f} Gb/s, on a link of unknown rate", *best_gbps),
-                     .next = "add the output of ibstat to have the two compared"});
+                     .next = "add the test's command line and the output of ibstat to have the two compared"});
   }
   const double share = *best_gbps / link_gbps;
   const bool is_low = share < kEnoughShare;
