@@ -26,6 +26,8 @@ DEVICES = """
 -device nvme,drive=worn,serial=worn,addr=0x11,smart_critical_warning=4
 -drive if=none,id=bad,driver=raw,file.driver=blkdebug,file.image.filename=bad.img,{}
 -device nvme,drive=bad,serial=bad,addr=0x12
+-drive if=none,id=lone,format=raw,file=lone.img
+-device nvme,drive=lone,serial=lone,addr=0x13
 """.format(",".join(f"file.inject-error.0.{part}" for part in ("event=read_aio", "errno=5", "sector=2048")))
 MODEL = random.Random(1).randbytes((1 << 20) + 17)
 
@@ -42,7 +44,7 @@ def scene(folder):
         pytest.skip(f"the guest needs an x86-64 host with: {' '.join(missing or NEEDED)}")
     (folder / "model.safetensors").write_bytes(MODEL)
     (folder / "manual.sh").write_text("".join(one.code for one in manual.blocks() if one.note == manual.IN_GUEST))
-    for name in ("good", "worn", "bad"):
+    for name in ("good", "worn", "bad", "lone"):
         with (folder / f"{name}.img").open("wb") as image:
             image.truncate(32 << 20)
     program = Path(os.environ["HEADRACE_BIN"]).resolve()

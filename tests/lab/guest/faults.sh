@@ -9,7 +9,7 @@ source "${0%/*}/lab.sh"
 headrace=$1
 
 # The devices that test_guest.py gives the guest.
-good_drive=0000:03:00.0 root_port=00:10.0 worn_drive=0000:00:11.0 bad_drive=0000:00:12.0
+good_drive=0000:03:00.0 root_port=00:10.0 worn_drive=0000:00:11.0 bad_drive=0000:00:12.0 lone_drive=0000:00:13.0
 
 # [interval=SECONDS] examine NAME [OPTION...]
 examine() {
@@ -47,11 +47,12 @@ drives() {
 }
 
 platform() {
-  local group=/sys/bus/pci/devices/$good_drive/iommu_group
+  # Linux 6.1 changes the type only of a group that has one device, and the good drive shares its with a switch.
+  local group=/sys/bus/pci/devices/$lone_drive/iommu_group
   echo DMA >$group/type
-  attach $good_drive
+  attach $lone_drive
   examine iommu
-  detach $good_drive
+  detach $lone_drive
   echo identity >$group/type
 
   attach $good_drive
@@ -194,7 +195,9 @@ cp -P "${headrace%/*}"/../lib/libheadrace*.so* /tmp/lib
 export LD_LIBRARY_PATH=/tmp/lib
 headrace=/tmp/bin/headrace
 
-for drive in $good_drive $worn_drive $bad_drive; do echo none >"/sys/bus/pci/devices/$drive/driver_override"; done
+for drive in $good_drive $worn_drive $bad_drive $lone_drive; do
+  echo none >"/sys/bus/pci/devices/$drive/driver_override"
+done
 modprobe -a nvme nvmet-rdma nvmet-tcp nvme-rdma nvme-tcp loop ext4 nfsd rpcrdma nfsv4
 setpci -s $root_port ECAP_ACS+6.w=0
 
