@@ -28,7 +28,7 @@ START_SECONDS = 120
 class Server:
     url: str
     bucket_folder: Path
-    pid: int
+    pid: int = 0  # Of its process, if it has one of its own.
 
     @property
     def variables(self) -> dict[str, str]:
