@@ -35,8 +35,8 @@ class Job:
     threads: int
     transfer: int
     # A virtual disk can be a fifth faster or slower from one process to the next, however long they run. So such a
-    # job has many brief rounds, each one pass over this much.
-    brief_mib: int = 0
+    # job has many brief rounds, each one pass over the file.
+    brief: bool = False
 
     def __str__(self) -> str:
         number = ["read", "write", "randread", "randwrite"].index(self.operation)
@@ -46,9 +46,9 @@ class Job:
 FIO_JOBS = [Job("read", "1M", 4, 1), Job("randread", "4K", 2, 1), Job("write", "1M", 2, 1), Job("read", "1M", 4, 0)]
 GDSIO_JOBS = [
     Job("randread", "4K", 4, 0),
-    Job("read", "1M", 4, 0, brief_mib=256),
-    Job("write", "1M", 4, 0, brief_mib=256),
-    Job("read", "1M", 4, 2, brief_mib=256),
+    Job("read", "1M", 4, 0, brief=True),
+    Job("write", "1M", 4, 0, brief=True),
+    Job("read", "1M", 4, 2, brief=True),
 ]
 
 
@@ -71,7 +71,7 @@ def output(command: list[str], seconds: int, environment: dict[str, str] | None 
 
 def run_like_gdsio(program: list[str], environment: dict[str, str], path: Path, seconds: int, job: Job) -> float:
     """Gives bytes a second, as run_fio does."""
-    length = ["-s", f"{job.brief_mib}M"] if job.brief_mib else ["-s", f"{SIZE_MIB}M", "-T", str(seconds)]
+    length = ["-s", f"{SIZE_MIB}M", *([] if job.brief else ["-T", str(seconds)])]
     text = output([*program, "-f", str(path), "-d", "0", *length, *str(job).split()], seconds, environment)
     logging.info("%s: %s", Path(program[0]).name, text.strip())
     found = re.search(r"Throughput: ([\d.]+) GiB/sec", text) or sys.exit(f"{program[0]} gave no result:\n{text}")
@@ -102,7 +102,7 @@ def median_bounds(values: list[float]) -> tuple[float, float]:
 def agrees(job: Job, ours: Callable[[Job], float], theirs: Callable[[Job], float], rounds: int) -> bool:
     mine: list[float] = []
     other: list[float] = []
-    for number in range(rounds * BRIEF_ROUNDS if job.brief_mib else rounds):
+    for number in range(rounds * BRIEF_ROUNDS if job.brief else rounds):
         for speeds, run in [(mine, ours), (other, theirs)][:: 1 if number % 2 == 0 else -1]:
             speeds.append(run(job) / 1e9)
     ratios = [one / two for one, two in zip(mine, other, strict=True)]
