@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import mmap
 import os
@@ -14,6 +15,8 @@ from contestants import LOADERS, SAVERS
 from models import Model
 
 import headrace
+
+_HUGE_PAGE_BYTES = 2 << 20
 
 
 @dataclasses.dataclass
@@ -65,16 +68,25 @@ def save(contestant: str, model: Model, shards: int, device: str) -> Sample:
     return Sample(sum(tensor.nbytes for tensor in tensors.values()), seconds)
 
 
+def huge_buffers(count: int, nbytes: int) -> list[memoryview]:
+    """On small pages a virtual disk can be a third slower, and would pass for a lower limit than it is."""
+    mapping = mmap.mmap(-1, count * nbytes + _HUGE_PAGE_BYTES, mmap.MAP_PRIVATE)
+    mapping.madvise(mmap.MADV_HUGEPAGE)
+    mapping.write(bytes(len(mapping)))
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(mapping)) % _HUGE_PAGE_BYTES
+    return [memoryview(mapping)[start + i * nbytes :][:nbytes] for i in range(count)]
+
+
 def read_files(files: Iterable[str], threads: int, block_bytes: int, flags: int) -> Sample:
     """Plain reads into host memory, with nothing of Headrace's."""
     descriptors = [os.open(file, os.O_RDONLY | flags) for file in files]
     blocks = [(file, at) for file in descriptors for at in range(0, os.fstat(file).st_size, block_bytes)]
     queue = iter(blocks)
 
-    def read(buffer: mmap.mmap) -> int:
+    def read(buffer: memoryview) -> int:
         return sum(os.preadv(file, [buffer], at) for file, at in queue)
 
-    buffers = [mmap.mmap(-1, block_bytes, mmap.MAP_PRIVATE | mmap.MAP_POPULATE) for _ in range(threads)]
+    buffers = huge_buffers(threads, block_bytes)
     start = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
         sample = Sample(sum(pool.map(read, buffers)), time.perf_counter() - start)
