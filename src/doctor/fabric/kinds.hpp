@@ -44,7 +44,7 @@ inline constexpr std::string_view kLnetPlan = "lnet-plan";
 inline constexpr std::string_view kLnetPeer = "lnet-peer";
 /// One, named "kernel": lines.
 inline constexpr std::string_view kLog = "log";
-/// A perftest run: test, device, ports, mtu, link_rate_gbps, and "mb_per_s.BYTES" (of 10^6 bytes) for each size.
+/// A perftest run: test, device, ports, directions, mtu, link_rate_gbps, and by size "mb_per_s.BYTES", of 10^6 bytes.
 inline constexpr std::string_view kBandwidthRun = "bandwidth-run";
 /// By path: reads, mean_us, median_us, p99_us, error.
 inline constexpr std::string_view kLatencyRun = "latency-run";

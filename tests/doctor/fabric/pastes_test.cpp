@@ -115,12 +115,12 @@ std::string links(std::string_view third) {
          fmt::format(kRow, 2, "4X 53.125 Gbps") + fmt::format(kRow, 3, third);
 }
 
-std::string perftest(std::string_view unit, std::string_view speed) {
+std::string perftest(std::string_view unit, std::string_view speed, std::string_view title = "   RDMA_Read BW Test") {
   return fmt::format(
       "CA 'mlx5_0'\n\tPort 1:\n\t\tState: Active\n\t\tRate: 100\n"
-      "   RDMA_Read BW Test\n Dual-port : OFF\t\tDevice : mlx5_0\n"
+      "{2}\n Dual-port : OFF\t\tDevice : mlx5_0\n"
       " #bytes #iterations BW peak[{0}/sec] BW average[{0}/sec] MsgRate[Mpps]\n 65536 1000 {1} {1} 0.1\n",
-      unit, speed);
+      unit, speed, title);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -164,6 +164,14 @@ INSTANTIATE_TEST_SUITE_P(
         {"NearLineRate", perftest("Gb", "92.5"), "healthy"},
         {"NearLineRateInMebibytes", perftest("MiB", "11000"), "healthy"},
         {"HalfOfLineRate", perftest("MB", "6000"), "warning probe.bandwidth"},
+        {"NearLineRateBothWays", perftest("Gb", "185", "   RDMA_Write Bidirectional BW Test"), "healthy"},
+        {"HalfOfLineRateBothWays", perftest("Gb", "92.5", "   RDMA_Write Bidirectional Post List BW Test"),
+         "warning probe.bandwidth"},
+        {"RemarksBeforeTheTitle",
+         perftest("Gb", "92.5",
+                  "WARNING: BW peak won't be measured in this run.\n"
+                  "Using sampled CPU speed 2995 MHz over reported speed 3700 MHz\n   RDMA_Read BW Test"),
+         "healthy"},
         {"TestFailed", "   RDMA_Read BW Test\n Completion with error at client\n", "fault probe.bandwidth-failed"},
     }),
     name_of);
@@ -184,6 +192,8 @@ TEST(FabricPerftest, ARunIsComparedWithThePortThatItUsed) {
   EXPECT_EQ(judged("Active", "$ ib_read_bw peer"), "9.00 Gb/s of 10");
   EXPECT_EQ(judged("Active", "$ numactl -i 2 ib_read_bw peer"), "9.00 Gb/s of 10");
   EXPECT_EQ(judged("Active", "$ ib_read_bw -O peer", "ON"), "9.00 Gb/s of 50");
+  EXPECT_EQ(judged("Active", "$ ib_read_bw -b peer"), "9.00 Gb/s of 20, both ways");
+  EXPECT_EQ(judged("Active", "$ ib_read_bw peer | cut -b 1-80"), "9.00 Gb/s of 10");
   EXPECT_EQ(judged("Down", ""), "9.00 Gb/s of 40");
   for (const char* command : {"", "$ ib_read_bw $FLAGS", "$ ib_read_bw -i 3"}) {
     EXPECT_EQ(judged("Active", command), "RDMA moved 9.00 Gb/s, on a link of unknown rate") << command;

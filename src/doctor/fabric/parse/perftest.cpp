@@ -17,6 +17,7 @@ bool is_result_heading(std::string_view line) { return fits(line, "#bytes*BW ave
 /// What perftest says of its own set-up.
 bool is_remark(std::string_view line) {
   return contains(line, "Waiting for client to connect") || line.starts_with("Device not recognized to implement") ||
+         line.starts_with("WARNING: BW peak won't be measured") || line.starts_with("Using sampled CPU speed") ||
          line.starts_with("Conflicting CPU frequency") || is_one_of(line, {"initializing CUDA", "creating CUDA Ctx"});
 }
 
@@ -36,12 +37,24 @@ bool tells_of_failure(std::string_view line) {
          text.starts_with("unable to") || contains(text, "state is down");
 }
 
+/// The test's name and its arguments, without the rest of the shell's line.
+Words test_in(std::string_view command) {
+  const Words all = words(command);
+  const auto first = std::ranges::find_if(all, [](std::string_view word) { return word.ends_with("_bw"); });
+  const auto is_end = [](std::string_view word) { return is_one_of(word, {"|", ";", "&&"}); };
+  return {first, std::find_if(first, all.end(), is_end)};
+}
+
+bool asks_for_both_ways(std::string_view command) {
+  return std::ranges::any_of(test_in(command),
+                             [](std::string_view word) { return is_one_of(word, {"-b", "--bidirectional"}); });
+}
+
 /// The output does not tell the port. Empty if the command does not either.
 std::string_view port_in_command(std::string_view command) {
-  const Words all = words(command);
-  auto word = std::ranges::find_if(all, [](std::string_view one) { return one.ends_with("_bw"); });
-  if (word == all.end()) return "";
-  for (; word != all.end() && !is_one_of(*word, {"|", ";", "&&"}); ++word) {
+  const Words all = test_in(command);
+  if (all.empty()) return "";
+  for (auto word = all.begin(); word != all.end(); ++word) {
     if (is_one_of(*word, {"-i", "--ib-port"})) return word + 1 != all.end() && count_of(word[1]) ? word[1] : "";
     for (const std::string_view option : {"-i", "--ib-port="}) {
       if (word->starts_with(option) && count_of(word->substr(option.size()))) return word->substr(option.size());
@@ -63,6 +76,7 @@ void read_test_settings(std::string_view line, Thing& run) {
 void parse_perftest(Input& input, Facts& facts) {
   Thing& run = facts.another(kind::kBandwidthRun, "bandwidth test");
   run.set("ports", port_in_command(input.command()), Nature::local);
+  if (asks_for_both_ways(input.command())) run.set("directions", "2");
   double scale = 0;
   bool has_result = false;
   while (input.more() && !((has_result || run.has("error")) && begins_perftest(input))) {
@@ -70,6 +84,7 @@ void parse_perftest(Input& input, Facts& facts) {
     const Words row = words(line);
     if (is_test_title(line)) {
       run.set("test", before(line, " BW Test"));
+      if (contains(line, " Bidirectional ")) run.set("directions", "2");
     } else if (is_result_heading(line)) {
       scale = megabytes_per_unit(line);
     } else if (scale > 0 && !row.empty() && count_of(row[0])) {

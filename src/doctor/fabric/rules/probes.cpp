@@ -67,7 +67,8 @@ double link_gbps_of(const Thing& run, const Facts& facts) {
 
 void bandwidth_low(const Thing& run, const Case& c) {
   constexpr double kEnoughShare = 0.8;
-  const double link_gbps = link_gbps_of(run, c.facts);
+  const double directions = run.number("directions").value_or(1);  // perftest adds up their speeds.
+  const double link_gbps = directions * link_gbps_of(run, c.facts);
   std::optional<double> best_gbps;
   for (const auto& [bytes, speed] : speeds_of(run)) {
     if (bytes >= kLargeMessageBytes) best_gbps = std::max(best_gbps.value_or(0), speed / 125);
@@ -83,7 +84,7 @@ void bandwidth_low(const Thing& run, const Case& c) {
   c.report(
       {.severity = is_low ? Severity::warning : Severity::note,
        .cause = fmt::format("RDMA on {} reaches {:.0f}% of the link's rate", run.text("device"), 100 * share),
-       .evidence = {fmt::format("{:.2f} Gb/s of {}", *best_gbps, link_gbps)},
+       .evidence = {fmt::format("{:.2f} Gb/s of {}{}", *best_gbps, link_gbps, directions > 1 ? ", both ways" : "")},
        .next =
            is_low
                ? "check the far end's rate, both adapters' PCIe links, and the pause and retry counters while it runs"
