@@ -138,8 +138,8 @@ def main() -> int:
 
         def ours(job: Job) -> float:
             on_library = ["--library", str(options.library)] if job.transfer == 0 else []
-            # fio writes random data, from buffers on the heap. Ours would otherwise be on huge pages.
-            flags = ["--device", "cuda:0", *on_library] if options.gdsio else ["--device", "cpu", "-R", "-m", "malloc"]
+            # fio writes random data, as -R does.
+            flags = ["--device", "cuda:0", *on_library] if options.gdsio else ["--device", "cpu", "-R"]
             return run_like_gdsio([*bench, *flags], {}, path, options.seconds, job)
 
         if options.gdsio:

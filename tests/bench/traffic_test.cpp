@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "bench/traffic/caller.hpp"
 #include "bench/traffic/drive.hpp"
 #include "bench/traffic/verifier.hpp"
 #include "bench/traffic/walk.hpp"
@@ -40,6 +41,17 @@ TEST(Walk, ASequentialPassCoversEachFileExactlyOnce) {
     ASSERT_EQ(visits.size(), job.files) << i;
     for (const auto& [path, counts] : visits) ASSERT_EQ(std::ranges::count(counts, 1), job.size_bytes) << i;
   }
+}
+
+TEST(Caller, CountsTheHostMemoryThatItsBufferReallyTakes) {
+  const SizeRange request{64 * kKiB, 64 * kKiB};
+  Job job{.width = 3, .size_bytes = kGiB};
+  EXPECT_EQ(Caller::host_bytes({.request = request, .has_gpu = true}, job), 0U);
+  EXPECT_EQ(Caller::host_bytes({.request = request}, job), 64 * kKiB);
+  EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::cpu_only, .request = request, .has_gpu = true}, job), 64 * kKiB);
+  EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::batch, .request = request}, job), 192 * kKiB);
+  job.memory = MemoryKind::mapped;
+  EXPECT_EQ(Caller::host_bytes({.request = request}, job), 2 * kMiB);
 }
 
 TEST(Walk, SizesStepThroughTheirRange) {

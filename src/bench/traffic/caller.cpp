@@ -9,6 +9,7 @@
 #include "bench/libraries/libraries.hpp"
 #include "bench/traffic/numa.hpp"
 #include "bench/work/failure.hpp"
+#include "bench/work/huge_pages.hpp"
 
 namespace headrace::bench {
 namespace {
@@ -20,6 +21,12 @@ constexpr uint64_t kFillBytes = 4 * kMiB;
 Device device_of(const Traffic& traffic, const Job& job) {
   const bool needs_cuda = traffic.transfer != Transfer::cpu_only || job.memory == MemoryKind::pinned;
   return traffic.has_gpu && needs_cuda ? Device::cuda(job.gpu) : Device::cpu();
+}
+
+// Where the host stands in for a GPU, it is the heap, as for gdsio and fio: huge pages can double a disk's speed.
+MemoryKind memory_of(const Traffic& traffic, const Job& job) {
+  const bool has_no_gpu = traffic.transfer == Transfer::cpu_only || !traffic.has_gpu;
+  return has_no_gpu && is_on_gpu(job.memory) ? MemoryKind::heap : job.memory;
 }
 
 unsigned setting_of(const Traffic& traffic) {
@@ -43,8 +50,11 @@ Call call_of(const Traffic& traffic) {
 
 }  // namespace
 
-uint64_t Caller::buffer_bytes(const Traffic& traffic, const Job& job) {
-  return depth_of(traffic, job) * slot_bytes_of(traffic, job);
+uint64_t Caller::host_bytes(const Traffic& traffic, const Job& job) {
+  const MemoryKind kind = memory_of(traffic, job);
+  if (is_on_gpu(kind)) return 0;
+  const uint64_t bytes = depth_of(traffic, job) * slot_bytes_of(traffic, job);
+  return kind == MemoryKind::heap ? bytes : HugePages::room_for(bytes);
 }
 
 Caller::Caller(const Traffic& traffic, const Job& job, Share share, std::vector<Contents> contents, unsigned number)
@@ -54,11 +64,10 @@ Caller::Caller(const Traffic& traffic, const Job& job, Share share, std::vector<
       number_(number),
       depth_(depth_of(traffic, job)),
       slot_bytes_(slot_bytes_of(traffic, job)),
-      buffer_bytes_(buffer_bytes(traffic, job)),
+      buffer_bytes_(depth_ * slot_bytes_),
       device_(device_of(traffic, job)) {
   move_thread_to(job.node);
-  const bool to_host = traffic.transfer == Transfer::cpu_only && is_on_gpu(job.memory);
-  arena_ = make_arena(device_, buffer_bytes_, to_host ? MemoryKind::mapped : job.memory);
+  arena_ = make_arena(device_, buffer_bytes_, memory_of(traffic, job));
   for (uint64_t offset = 0; offset < buffer_bytes_; offset += kFillBytes) {
     fill({.buffer_offset = offset, .bytes = std::min(kFillBytes, buffer_bytes_ - offset)});
   }

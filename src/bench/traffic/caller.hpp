@@ -21,8 +21,8 @@ class alignas(kCacheLineBytes) Caller {
   /// `contents` are those of the share's files.
   Caller(const Traffic& traffic, const Job& job, Share share, std::vector<Contents> contents, unsigned number);
 
-  /// The size of its buffer.
-  static uint64_t buffer_bytes(const Traffic& traffic, const Job& job);
+  /// The host memory that its buffer takes: none if that is on a GPU.
+  static uint64_t host_bytes(const Traffic& traffic, const Job& job);
 
   /// Gets ready for a phase. To read back is to repeat the last phase's writes as reads.
   void open(Library& library, bool read_back);

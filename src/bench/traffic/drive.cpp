@@ -45,7 +45,7 @@ std::vector<Seat> make_seats(const Plan& plan) {
         Contents& contents = seat.contents.emplace_back(Contents{pattern_of(path)});
         if (plan.traffic.writes) contents.job = first_jobs.try_emplace(identity_of(path), i).first->second;
       }
-      if (!reaches_gpu(plan.traffic, job)) host_bytes += Caller::buffer_bytes(plan.traffic, job);
+      host_bytes += Caller::host_bytes(plan.traffic, job);
     }
   }
   check_free_memory(host_bytes);

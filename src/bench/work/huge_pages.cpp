@@ -2,14 +2,21 @@
 
 #include <sys/mman.h>
 
+#include "base/align.hpp"
 #include "bench/work/failure.hpp"
 #include "headrace/units.hpp"
 
 namespace headrace::bench {
+namespace {
+
+constexpr size_t kHugePageBytes = 2 * kMiB;
+
+}  // namespace
+
+uint64_t HugePages::room_for(uint64_t bytes) { return align_up(bytes, kHugePageBytes); }
 
 HugePages::HugePages(size_t bytes) {
-  constexpr size_t kHugePageBytes = 2 * kMiB;
-  const size_t mapped_bytes = bytes + kHugePageBytes;
+  const size_t mapped_bytes = room_for(bytes) + kHugePageBytes;
   void* const begin = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (begin == MAP_FAILED) fail_errno("cannot allocate host memory");
   madvise(begin, mapped_bytes, MADV_HUGEPAGE);  // Small pages will do where this is refused.

@@ -6,12 +6,15 @@
 
 namespace headrace::bench {
 
-/// Anonymous memory that begins on a huge page and asks for them. It takes no room until it is touched.
+/// Anonymous memory of whole huge pages, however little is asked for. It takes no room until it is touched.
 class HugePages {
  public:
   explicit HugePages(size_t bytes);
   HugePages(const HugePages&) = delete;
   ~HugePages();
+
+  /// The memory that so many bytes take once they are touched.
+  static uint64_t room_for(uint64_t bytes);
 
   std::span<std::byte> bytes() const { return bytes_; }
   std::span<uint64_t> words(size_t offset_bytes, size_t size_bytes) const;
