@@ -64,6 +64,11 @@ std::string_view port_in_command(std::string_view command) {
   return command.find_first_of("$\\") == std::string_view::npos ? "1" : "";
 }
 
+void read_test_title(std::string_view line, Thing& run) {
+  run.set("test", before(line, " BW Test"));
+  if (contains(line, " Bidirectional ")) run.set("directions", "2");
+}
+
 /// " Dual-port : OFF   Device : rxe0" has two settings.
 void read_test_settings(std::string_view line, Thing& run) {
   const auto setting = [&](std::string_view name) { return word_after(after(line, name), ":"); };
@@ -83,8 +88,7 @@ void parse_perftest(Input& input, Facts& facts) {
     const std::string_view line = trim(input.take());
     const Words row = words(line);
     if (is_test_title(line)) {
-      run.set("test", before(line, " BW Test"));
-      if (contains(line, " Bidirectional ")) run.set("directions", "2");
+      read_test_title(line, run);
     } else if (is_result_heading(line)) {
       scale = megabytes_per_unit(line);
     } else if (scale > 0 && !row.empty() && count_of(row[0])) {
