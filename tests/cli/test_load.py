@@ -25,7 +25,7 @@ def test_the_report_for_people(headrace, device, folder):
     fields = dict(row.split(maxsplit=1) for row in rows)
     assert (outcome.status, outcome.stderr, heading) == (0, "", str(source))
     assert fields["size"] == "3 MiB (3145728 bytes)"
-    assert re.fullmatch(r"[\d.]+ m?s", fields["time"])
+    assert re.fullmatch(r"[\d.]+ [um]?s", fields["time"])
     assert re.fullmatch(r"[\d.]+ \w+/s", fields["speed"])
     assert fields["device"].startswith(device)
     assert re.fullmatch(r"(host|cached), 3 MiB on threads: .+", fields["route"])
