@@ -50,6 +50,10 @@ TEST(Caller, CountsTheHostMemoryThatItsBufferReallyTakes) {
   EXPECT_EQ(Caller::host_bytes({.request = request}, job), 64 * kKiB);
   EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::cpu_only, .request = request, .has_gpu = true}, job), 64 * kKiB);
   EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::batch, .request = request}, job), 192 * kKiB);
+  EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::cpu_gpu, .request = request, .has_gpu = true}, job), 64 * kKiB);
+  EXPECT_EQ(Caller::host_bytes({.transfer = Transfer::cpu_async_gpu, .request = request}, job), 192 * kKiB);
+  job.memory = MemoryKind::pinned;
+  EXPECT_EQ(Caller::host_bytes({.request = request, .has_gpu = true}, job), 64 * kKiB);
   job.memory = MemoryKind::mapped;
   EXPECT_EQ(Caller::host_bytes({.request = request}, job), 2 * kMiB);
 }

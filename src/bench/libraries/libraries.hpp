@@ -32,6 +32,12 @@ enum PlainSetting : unsigned {
   copied_behind,  ///< Through two, so that one is read into while the other is copied.
 };
 
+/// The host buffers, each the size of a request, that a setting takes beside the arena.
+constexpr unsigned bounce_slots(PlainSetting setting) {
+  if (setting == in_place) return 0;
+  return setting == copied_behind ? 2 : 1;
+}
+
 /// Only a cuFile library has a `path`.
 std::unique_ptr<Library> load_library(Kind kind, const std::string& path);
 

@@ -22,8 +22,8 @@ class PlainChannel final : public Channel {
         slot_bytes_(workload.total_bytes) {
     if (direct_ && workload.unaligned) buffered_.emplace(path, open_flags(workload) & ~O_DIRECT);
     if (setting == in_place) return;
-    const uint64_t bytes = slot_bytes_ * (setting == copied_behind ? 2 : 1);
-    bounce_ = make_arena(workload.device, bytes, MemoryKind::pinned);
+    const MemoryKind kind = workload.device.is_gpu() ? MemoryKind::pinned : MemoryKind::heap;
+    bounce_ = make_arena(workload.device, slot_bytes_ * bounce_slots(setting), kind);
   }
 
   void move(unsigned /*caller*/, std::span<const Piece> group) override {

@@ -52,9 +52,12 @@ Call call_of(const Traffic& traffic) {
 
 uint64_t Caller::host_bytes(const Traffic& traffic, const Job& job) {
   const MemoryKind kind = memory_of(traffic, job);
-  if (is_on_gpu(kind)) return 0;
   const uint64_t bytes = depth_of(traffic, job) * slot_bytes_of(traffic, job);
-  return kind == MemoryKind::heap ? bytes : HugePages::room_for(bytes);
+  const uint64_t bounce_bytes =
+      traffic.uses_library() ? 0 : bytes * bounce_slots(static_cast<PlainSetting>(setting_of(traffic)));
+  if (is_on_gpu(kind)) return bounce_bytes;
+  const bool is_on_huge_pages = kind == MemoryKind::mapped || (kind == MemoryKind::pinned && !traffic.has_gpu);
+  return bounce_bytes + (is_on_huge_pages ? HugePages::room_for(bytes) : bytes);
 }
 
 Caller::Caller(const Traffic& traffic, const Job& job, Share share, std::vector<Contents> contents, unsigned number)

@@ -21,7 +21,7 @@ class alignas(kCacheLineBytes) Caller {
   /// `contents` are those of the share's files.
   Caller(const Traffic& traffic, const Job& job, Share share, std::vector<Contents> contents, unsigned number);
 
-  /// The host memory that its buffer takes: none if that is on a GPU.
+  /// The host memory that it takes: its buffer, unless that is on a GPU, and those that it copies through.
   static uint64_t host_bytes(const Traffic& traffic, const Job& job);
 
   /// Gets ready for a phase. To read back is to repeat the last phase's writes as reads.
