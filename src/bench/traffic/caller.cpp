@@ -25,8 +25,7 @@ Device device_of(const Traffic& traffic, const Job& job) {
 
 // Where the host stands in for a GPU, it is the heap, as for gdsio and fio: huge pages can double a disk's speed.
 MemoryKind memory_of(const Traffic& traffic, const Job& job) {
-  const bool has_no_gpu = traffic.transfer == Transfer::cpu_only || !traffic.has_gpu;
-  return has_no_gpu && is_on_gpu(job.memory) ? MemoryKind::heap : job.memory;
+  return is_on_gpu(job.memory) && !reaches_gpu(traffic, job) ? MemoryKind::heap : job.memory;
 }
 
 unsigned setting_of(const Traffic& traffic) {
