@@ -1,10 +1,17 @@
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <functional>
 
 #include "headrace/safetensors.hpp"
 
 namespace headrace::safetensors {
 namespace {
+
+bool follows(const Store::Piece& first, const Store::Piece& second) {
+  return second.id == first.id && second.offset == first.offset + first.buffer.size &&
+         second.buffer.data == static_cast<std::byte*>(first.buffer.data) + first.buffer.size;
+}
 
 class FileStore final : public Store {
  public:
@@ -32,7 +39,12 @@ class FileStore final : public Store {
   Status read(std::span<const Piece> pieces, const Options& options) const override {
     std::vector<ReadRange> ranges;
     ranges.reserve(pieces.size());
-    for (const Piece& piece : pieces) ranges.push_back({files_[piece.id], piece.offset, piece.buffer});
+    for (auto first = pieces.begin(); first != pieces.end();) {
+      const auto last = std::adjacent_find(first, pieces.end(), std::not_fn(follows));
+      const auto end = last == pieces.end() ? last : last + 1;
+      add_joined({first, end}, ranges);
+      first = end;
+    }
     for (const Result<Receipt>& outcome : engine_.read(ranges, options)) {
       if (!outcome) return outcome.error();
     }
@@ -40,6 +52,27 @@ class FileStore final : public Store {
   }
 
  private:
+  /// For pieces that lie end to end both in a file and in memory. Each range costs the GPU a copy of its own, so those
+  /// in one allocation become one.
+  void add_joined(std::span<const Piece> pieces, std::vector<ReadRange>& ranges) const {
+    const uint64_t end = pieces.back().offset + pieces.back().buffer.size;
+    uint64_t room_bytes = 0;  // Behind the last range, in its allocation.
+    for (const Piece& piece : pieces) {
+      if (room_bytes != 0 && piece.buffer.size <= room_bytes) {
+        ranges.back().buffer.size += piece.buffer.size;
+      } else {
+        ranges.push_back({files_[piece.id], piece.offset, piece.buffer});
+        room_bytes = &piece == &pieces.back() ? 0 : gpu_room_at(piece.buffer.data, end - piece.offset);
+      }
+      room_bytes -= std::min<uint64_t>(room_bytes, piece.buffer.size);
+    }
+  }
+
+  uint64_t gpu_room_at(const void* address, size_t enough_bytes) const {
+    const Result<Location> location = engine_.locate(address, enough_bytes);
+    return location && location->device.is_gpu() ? location->room_bytes : 0;
+  }
+
   Engine engine_;
   std::vector<File> files_;
 };

@@ -48,6 +48,39 @@ TEST_P(SafetensorsModel, ReadsWhatWasSavedAndFindsItAligned) {
   for (size_t i = 0; i < loaded.size(); ++i) EXPECT_TRUE(same_bytes(contents_of(loaded[i]), contents_of(sources[i])));
 }
 
+TEST_P(SafetensorsModel, NeighboursInOneGpuAllocationAreReadAsOneRange) {
+  constexpr size_t kBytes = 1000;
+  const Bytes data = random_bytes(5 * kBytes, 1);
+  const Memory source = memory_with(data);
+  std::vector<st::Entry> entries;
+  entries.reserve(5);
+  for (size_t i = 0; i < 5; ++i) {
+    entries.push_back({std::to_string(i), st::Dtype::u8, {kBytes}, source.buffer(i * kBytes, kBytes)});
+  }
+  ASSERT_TRUE(succeeds(st::save(engine(), scratch().path("a"), entries)));
+  const st::Model model = must(st::Model::open(engine(), scratch().path("a")));
+
+  // 1 follows 0 in both ways, 3 follows 1 only in memory, and 4 follows 3 only in the file.
+  const Memory memory = poisoned(5 * kBytes);
+  Bytes expected(5 * kBytes, kPoison);
+  std::vector<st::Request> requests;
+  for (const auto& [tensor, place] : {std::pair<size_t, size_t>{0, 0}, {1, 1}, {3, 2}, {4, 4}}) {
+    requests.push_back({model.find(std::to_string(tensor)), memory.buffer(place * kBytes, kBytes)});
+    std::copy_n(&data[tensor * kBytes], kBytes, &expected[place * kBytes]);
+  }
+  const auto ranges_read = [&] {
+    uint64_t count = 0;
+    for (const DeviceStats& device : engine().stats().devices) {
+      for (const RouteStats& route : device.routes) count += route.reads;
+    }
+    return count;
+  };
+  const uint64_t before = ranges_read();
+  ASSERT_TRUE(succeeds(model.read(requests)));
+  EXPECT_TRUE(same_bytes(contents_of(memory), expected));
+  EXPECT_EQ(ranges_read() - before, memory.device().is_gpu() ? 3U : 4U);
+}
+
 TEST_P(SafetensorsModel, ReadsASliceOfMoreRunsThanOneBatch) {
   const uint64_t rows = GetParam() == Target::simulated_gpu ? 300 : 66'000;
   const Bytes data = random_bytes(rows * 5, 1);
