@@ -18,6 +18,7 @@ struct DraftOptions {
   mode_t permissions = 0666;  ///< Of a new file, less the umask. A file that is replaced hands on its own.
   bool replace = true;        ///< Off: a name that is taken, now or by the time of publish(), is Errc::already_exists.
   bool hidden_name = false;   ///< Give the draft a hidden name even where it could go without one.
+  bool follow_link = true;    ///< Off: a symbolic link is itself replaced, and the file that it led to is left alone.
 };
 
 /// A file that appears under its name only when it is whole and synced.
@@ -30,9 +31,9 @@ struct DraftOptions {
 /// O_TMPFILE the draft has no name, so that holds even if the process is killed. Elsewhere, as on NFS and most FUSE
 /// mounts, a killed process leaves ".NAME.XXXXXXXX.draft" beside the destination.
 ///
-/// Like cp, it writes through a symbolic link, and refuses a dangling link and a file that the caller may not write. It
-/// never replaces anything but a regular file. The new file takes over the old one's permissions and ACL, and its owner
-/// and group where the caller may give them. Other hard links keep the old contents.
+/// Like cp, it by default writes through a symbolic link and refuses a dangling one. It refuses a name that leads to a
+/// file that the caller may not write, or to anything but a regular file. The new file takes over the old one's
+/// permissions and ACL, and its owner and group where the caller may give them. Other hard links keep the old contents.
 ///
 /// One thread at a time may use a DraftFile. Any number may write to its file().
 class HEADRACE_API DraftFile {

@@ -172,7 +172,8 @@ struct Layout {
 HEADRACE_API Result<Layout> lay_out(std::span<const Entry> entries, const std::optional<Metadata>& metadata);
 
 /// The file appears, or replaces the old one, only when it is whole and synced. Unless a cache policy says otherwise,
-/// large tensors go around the page cache, since the sync would have to wait for the disk anyway.
+/// large tensors go around the page cache, since the sync would have to wait for the disk anyway. A symbolic link is
+/// replaced, not followed: in a Hugging Face cache it leads to a file that other revisions share.
 HEADRACE_API Status save(const Engine& engine, const std::string& path, std::span<const Entry> entries,
                          const std::optional<Metadata>& metadata = std::nullopt, const Options& options = {});
 

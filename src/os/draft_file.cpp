@@ -75,15 +75,15 @@ class Draft {
   Error failure(int number, std::string_view action = "cannot create") const {
     return Error::from_errno(number, fmt::format("{} {}", action, path_));
   }
-  Error refusal(Errc code, std::string_view cause) const {
-    return {code, fmt::format("cannot create {}: {}", path_, cause)};
+  Error refusal(Errc code, std::string_view cause, int number = 0) const {
+    return {code, fmt::format("cannot create {}: {}", path_, cause), number};
   }
 
   Status open_folder() {
     if (path_.empty()) return Error{Errc::invalid_argument, "cannot create a file with an empty name"};
     if (path_.find('\0') != std::string::npos) return refusal(Errc::invalid_argument, "the name holds a NUL");
     std::filesystem::path target = path_;
-    if (struct stat link{}; lstat(path_.c_str(), &link) == 0 && S_ISLNK(link.st_mode)) {
+    if (struct stat link{}; options_.follow_link && lstat(path_.c_str(), &link) == 0 && S_ISLNK(link.st_mode)) {
       // The kernel must agree to follow the link, so that fs.protected_symlinks holds here too.
       struct stat followed{};
       if (stat(path_.c_str(), &followed) != 0) return failure(errno, "cannot follow the symbolic link");
@@ -105,11 +105,12 @@ class Draft {
   /// The file that has the name now, if there is one; an error if it may not be replaced.
   Result<std::optional<struct stat>> destination() const {
     struct stat old{};
-    if (fstatat(folder_.get(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0) {
+    // A link that is to be followed has been already. One that is to be replaced is judged by what it leads to.
+    if (fstatat(folder_.get(), name_.c_str(), &old, options_.follow_link ? AT_SYMLINK_NOFOLLOW : 0) != 0) {
       if (errno == ENOENT) return std::nullopt;
       return failure(errno);
     }
-    if (S_ISDIR(old.st_mode)) return refusal(Errc::not_a_file, "it is a folder");
+    if (S_ISDIR(old.st_mode)) return refusal(Errc::not_a_file, "it is a folder", EISDIR);
     if (S_ISBLK(old.st_mode)) return refusal(Errc::not_a_file, "it is a block device, not a regular file");
     if (!S_ISREG(old.st_mode)) return refusal(Errc::not_a_file, "it exists and is not a regular file");
     if (!options_.replace) return failure(EEXIST);

@@ -111,7 +111,7 @@ Status save(const Engine& engine, const std::string& path, std::span<const Entry
             const std::optional<Metadata>& metadata, const Options& options) {
   const Result<Layout> layout = lay_out(entries, metadata);
   if (!layout) return layout.error();
-  Result<DraftFile> draft = DraftFile::create(path);
+  Result<DraftFile> draft = DraftFile::create(path, {.follow_link = false});
   if (!draft) return draft.error();
 
   const File file = draft->file();

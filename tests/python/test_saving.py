@@ -35,6 +35,23 @@ def test_numpy_in_any_order(tmp_path):
         assert (array == arrays[name]).all()
 
 
+def test_a_link_is_replaced_and_its_file_left_alone(tmp_path):
+    blob, tensors = tmp_path / "blob", {"a": torch.ones(2)}
+    blob.write_bytes(b"shared")
+    blob.chmod(0o600)
+    for name, target in (("link", "blob"), ("dangling", "nowhere")):
+        (tmp_path / name).symlink_to(target)
+        headrace.save_safetensors(tensors, tmp_path / name)
+        assert not (tmp_path / name).is_symlink()
+        assert_same(safetensors.torch.load_file(tmp_path / name), tensors)
+    assert blob.read_bytes() == b"shared"
+    assert (tmp_path / "link").stat().st_mode == blob.stat().st_mode
+
+    (tmp_path / "folder").symlink_to(".")
+    with pytest.raises(IsADirectoryError):
+        headrace.save_safetensors(tensors, tmp_path / "folder")
+
+
 def test_saving_follows_the_stream(tmp_path, cuda):
     with torch.cuda.stream(torch.cuda.Stream()):
         tensor = torch.zeros(512, 512, device=cuda).fill_(1)
