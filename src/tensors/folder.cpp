@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "base/text.hpp"
 #include "tensors/format.hpp"
@@ -17,22 +18,29 @@ std::vector<std::string> ending_in(std::string_view suffix, std::vector<std::str
   return names;
 }
 
-/// With no index, only the names can show that a download is incomplete: "model-00001-of-00003.safetensors".
+/// With no index, only the names can show that a download is incomplete: "model-00001-of-00003.fp16.safetensors".
 Status check_series(const std::vector<std::string>& files) {
-  std::map<std::pair<std::string_view, uint64_t>, uint64_t> found;  // By stem and length of the series.
-  for (std::string_view name : files) {
-    name.remove_suffix(kExtension.size());
-    const size_t of = name.rfind("-of-");
+  constexpr std::string_view kOf = "-of-";
+  constexpr std::string_view kDigits = "0123456789";
+  // The numbers that were found, by the text before them, the length of their series and the text after that.
+  std::map<std::tuple<std::string_view, uint64_t, std::string_view>, std::set<uint64_t>> found;
+  for (const std::string_view name : files) {
+    const size_t of = name.rfind(kOf);
     if (of == std::string_view::npos) continue;
-    const size_t last_of_stem = name.substr(0, of).find_last_not_of("0123456789");
-    const Result<uint64_t> length = parse_count(name.substr(of + 4));
-    if (length && last_of_stem + 1 < of) ++found[{name.substr(0, last_of_stem + 1), *length}];
+    const size_t begin = name.substr(0, of).find_last_not_of(kDigits) + 1;
+    const size_t end = name.find_first_not_of(kDigits, of + kOf.size());
+    const Result<uint64_t> number = parse_count(name.substr(begin, of - begin));
+    const Result<uint64_t> length = parse_count(name.substr(0, end).substr(of + kOf.size()));
+    if (number && length) found[{name.substr(0, begin), *length, name.substr(end)}].insert(*number);
   }
-  for (const auto& [series, count] : found) {
-    if (count >= series.second) continue;
+  for (const auto& [series, numbers] : found) {
+    const uint64_t length = std::get<uint64_t>(series);
+    const uint64_t first = numbers.contains(0) ? 0 : 1;
+    const auto count =
+        static_cast<uint64_t>(std::ranges::count_if(numbers, [&](uint64_t number) { return number - first < length; }));
+    if (count == length) continue;
     return Error{Errc::not_found,
-                 "the folder has only " + std::to_string(count) + " of " + std::to_string(series.second) + " shards",
-                 ENOENT};
+                 "the folder has only " + std::to_string(count) + " of " + std::to_string(length) + " shards", ENOENT};
   }
   return {};
 }

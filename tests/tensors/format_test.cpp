@@ -149,6 +149,22 @@ TEST(SafetensorsFolder, HasOneModelOrIsRefused) {
       fails(choose_model_files({"a.safetensors.index.json", "b.safetensors.index.json"}), Errc::invalid_argument));
 }
 
+TEST(SafetensorsFolder, ASeriesMustBeWholeHoweverItIsNamed) {
+  using Names = std::vector<std::string>;
+  for (const Names& names :
+       {Names{"m-1-of-2.fp16.safetensors"}, Names{"m.fp16-2-of-2.safetensors"},
+        Names{"m-1-of-2.safetensors", "m-3-of-2.safetensors"}, Names{"m-0-of-2.safetensors", "m-2-of-2.safetensors"},
+        Names{"m-1-of-2.safetensors", "m-2-of-2.fp16.safetensors"}}) {
+    EXPECT_TRUE(fails(choose_model_files(names), Errc::not_found, "1 of 2 shards")) << names.back();
+  }
+  for (const Names& names :
+       {Names{"m-1-of-2.fp16.safetensors", "m-2-of-2.fp16.safetensors"},
+        Names{"0-of-2.safetensors", "1-of-2.safetensors"}, Names{"m-0-of-1.safetensors", "m-1-of-1.safetensors"},
+        Names{"best-2-of-all.safetensors"}}) {
+    EXPECT_EQ(must(choose_model_files(names)), names);
+  }
+}
+
 TEST(SafetensorsPlan, FindsTheRunsOfASlice) {
   const auto runs_of = [](const Tensor& tensor, Slice slice) {
     const Runs runs = must(plan(tensor, slice));
