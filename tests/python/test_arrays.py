@@ -90,6 +90,16 @@ def test_empty_arrays(path, device):
     assert path.read_bytes() == b""
 
 
+def two_values_to_a_byte():
+    return torch.quantize_per_tensor(torch.zeros(4096), 1.0, 0, torch.quint4x2)
+
+
+def view_of_freed_storage():
+    view = torch.zeros(9)[4:]
+    view.untyped_storage().resize_(0)
+    return view
+
+
 @pytest.mark.parametrize(
     ("make", "kind", "words"),
     [
@@ -104,6 +114,8 @@ def test_empty_arrays(path, device):
         (lambda: torch.zeros(3, device="meta"), ValueError, "neither in host nor in CUDA"),
         (lambda: torch.zeros(3).to_sparse(), ValueError, "sparse"),
         (lambda: torch.zeros(3, dtype=torch.complex64).conj(), ValueError, "conjugated"),
+        (two_values_to_a_byte, ValueError, "beyond its storage"),
+        (view_of_freed_storage, ValueError, "beyond its storage"),
         (lambda: np.zeros(3, object), TypeError, "pointers"),
         (lambda: np.zeros(3, [("a", object)]), TypeError, "pointers"),
         (lambda: [0, 0], TypeError, "buffer protocol"),

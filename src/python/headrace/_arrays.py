@@ -53,6 +53,9 @@ def _borrow_tensor(torch: Any, tensor: Any, fence: Fence, to_fill: bool) -> Memo
     address, nbytes = tensor.data_ptr(), tensor.nbytes
     if address == 0 and nbytes != 0:
         raise ValueError(f"this {type(tensor).__name__} has no memory of its own; of a DTensor, pass to_local()")
+    storage = tensor.untyped_storage()
+    if nbytes != 0 and tensor.storage_offset() * tensor.itemsize + nbytes > storage.nbytes():
+        raise ValueError("the tensor reaches beyond its storage, which was freed or packs values into bytes")
 
     if tensor.is_cuda:
         fence.follow_torch(tensor.get_device())
@@ -60,8 +63,7 @@ def _borrow_tensor(torch: Any, tensor: Any, fence: Fence, to_fill: bool) -> Memo
         fence.follow_torch(torch.cuda.current_device())
     if to_fill and not tensor.is_inference():
         torch.autograd.graph.increment_version(tensor)
-    # Not the tensor, whose .data may be replaced meanwhile.
-    return Memory(address, nbytes, tensor.untyped_storage())
+    return Memory(address, nbytes, storage)  # Not the tensor, whose .data may be replaced meanwhile.
 
 
 def _borrow_cuda_array(array: Any, fence: Fence, to_fill: bool) -> Memory:
