@@ -68,7 +68,9 @@ def with_fastsafetensors() -> Load:
     return load
 
 
-def with_runai() -> Load:
+def with_runai(strategy: str) -> Load:
+    """It too would use direct I/O by default."""
+    os.environ["RUNAI_STREAMER_FS_STRATEGY"] = strategy
     from runai_model_streamer import SafetensorsStreamer
 
     def load(files: list[str], device: str) -> Tensors:
@@ -147,7 +149,8 @@ LOADERS: dict[str, Callable[[], Load]] = {
     "instanttensor-buffered": functools.partial(with_instanttensor, "URING_BUFFERED"),
     "instanttensor-mmap": functools.partial(with_instanttensor, "MMAP"),
     "fastsafetensors": with_fastsafetensors,
-    "runai": with_runai,
+    "runai-threads": functools.partial(with_runai, "sync_buffered"),
+    "runai-uring": functools.partial(with_runai, "io_uring_buffered"),
     "kvikio": with_kvikio,
     "transformers": functools.partial(with_transformers, False),
     "transformers-patched": functools.partial(with_transformers, True),

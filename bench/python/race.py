@@ -25,7 +25,7 @@ import samples
 from samples import Sample
 
 CACHED = ["headrace", "safetensors", "newest-safetensors", "newest-safetensors-prefetch"]
-CACHED += ["instanttensor-buffered", "instanttensor-mmap", "fastsafetensors", "runai", "kvikio"]
+CACHED += ["instanttensor-buffered", "instanttensor-mmap", "fastsafetensors", "runai-threads", "runai-uring", "kvikio"]
 PACKAGES = ["torch", "transformers", "safetensors", "instanttensor", "fastsafetensors", "runai-model-streamer"]
 PACKAGES += ["kvikio-cu12", "kvikio-cu13"]
 
@@ -130,7 +130,8 @@ def race(name: str, contestants: list[str], model: models.Model, arguments: argp
             result["gb_per_second"] = rate = statistics.median(rates[contestant])
             result["samples"] = rates[contestant]
             result["first_is_faster_by"] = statistics.median(rates.get(contestants[0], [0])) / rate
-            result["extra_gpu_bytes"] = taken[contestant][-1].extra_gpu_bytes
+            extras = (sample.extra_gpu_bytes for sample in taken[contestant] if sample.extra_gpu_bytes is not None)
+            result["extra_gpu_bytes"] = max(extras, default=None)
         print(json.dumps(result) if arguments.json else as_line(result), flush=True)
 
 
