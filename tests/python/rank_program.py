@@ -61,8 +61,10 @@ def be_rank(rank, folder):
         "own file": headrace.load_safetensors(own, group=world)["a"].tolist(),
         "each alone": load_cold(folder, cache="bypass"),
         "by default": load_cold(folder),
+        "on auto": load_cold(folder, cache="auto"),
         "as a group": load_cold(folder, group=world, cache="bypass"),
         "own slices": load_cold(folder, group=world, slices=columns),
+        "as NumPy": failure_of(lambda: headrace.load_safetensors(own, group=world, framework="np")),
         "failure": failure_of(lambda: headrace.load_safetensors(folder / ("absent" * (rank == 3)), group=world)),
     }
     dist.barrier()

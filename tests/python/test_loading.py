@@ -195,6 +195,8 @@ def test_slices_along_every_dimension(tmp_path, device, monkeypatch):
         assert_same(headrace.load_safetensors(path, device, slices=slices), expected, device)
     with pytest.raises(IndexError, match="no dimension 2"):
         headrace.load_safetensors(path, slices={"wide": Slice(2, 0, 1)})
+    with pytest.raises(TypeError, match=r"must be a headrace\.Slice"):
+        headrace.load_safetensors(path, slices={"wide": slice(0, 1)})
 
 
 def test_numpy(tmp_path):

@@ -20,14 +20,15 @@ def found():
 
 
 def times_read(found, way):
-    return sum(rank[way]["from_storage"] for rank in found) / MODEL_BYTES
+    times = {way: sum(rank[way]["from_storage"] for rank in found) / MODEL_BYTES for way in (way, "each alone")}
+    if times["each alone"] < RANKS - 1:
+        pytest.skip("this file system does not count what is read from storage")
+    return times[way]
 
 
-@pytest.mark.parametrize("way", ["by default", "as a group"])
+@pytest.mark.parametrize("way", ["by default", "on auto", "as a group"])
 def test_eight_ranks_read_a_cold_model_once(found, way):
     assert [rank[way]["digests"] for rank in found] == [digests(TENSORS)] * RANKS
-    if times_read(found, "each alone") < RANKS - 1:
-        pytest.skip("this file system does not count what is read from storage")
     print(f"{way}: {times_read(found, way):.3f} times the model; each alone: {times_read(found, 'each alone'):.3f}")
     assert 0.9 <= times_read(found, way) <= 1.1
 
@@ -46,3 +47,7 @@ def test_a_failure_of_one_rank_reaches_all(found):
     failures = [rank["failure"] for rank in found]
     assert failures.pop(3).startswith("FileNotFoundError")
     assert all(failure.startswith("RuntimeError: rank 3") and "absent" in failure for failure in failures)
+
+
+def test_a_group_refuses_numpy_arrays(found):
+    assert {rank["as NumPy"] for rank in found} == {"TypeError: only PyTorch tensors can be shared in a group"}

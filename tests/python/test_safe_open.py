@@ -11,7 +11,7 @@ _ = np.s_
 INDEXES = [
     *(_[...], _[:], _[()], _[3], _[-1], _[2:9], _[5:2], _[-4:], _[:99], _[::3], _[1:18:4]),
     *(_[:, 2], _[:, 1:3], _[..., 5:], _[..., -2], _[1, ..., ::2], _[2:5, 1:3, 4], _[1, 2, 3], _[:, :, :, ...]),
-    *(_[None, 1], _[[3, 1]], _[:, [0, 5]]),
+    *(_[None, 1], _[[3, 1]], _[:, [0, 5]], _[np.int64(-2), 1], _[True]),
 ]
 
 
@@ -53,8 +53,9 @@ def test_indexing_in_numpy(path):
         np.testing.assert_array_equal(cube[index], TENSORS["cube"].numpy()[index], strict=True)
 
 
-def test_a_slice_reads_only_its_rows(path):
+@pytest.mark.parametrize("index", [_[100:110], 5, np.int64(5)])
+def test_a_slice_reads_only_its_rows(path, index):
     tensor = headrace.safe_open(path, "pt").get_slice("whole pages")
     before = sum(row.bytes_read for row in headrace.stats())
-    rows = tensor[100:110]
+    rows = tensor[index]
     assert sum(row.bytes_read for row in headrace.stats()) - before == rows.nbytes

@@ -87,6 +87,7 @@ def test_open_files(path, device, direct):
     ("call", "kind", "words"),
     [
         (lambda path: headrace.open(path.parent), IsADirectoryError, "folder|directory"),
+        (lambda path: headrace.write(path.parent, b"x"), IsADirectoryError, "folder"),
         (lambda path: headrace.open(path / "below"), NotADirectoryError, r"\\xff"),
         (lambda path: headrace.open(f"{path}\0x"), ValueError, "null byte"),
         (lambda path: headrace.open(path, "a"), ValueError, "mode"),
@@ -179,6 +180,22 @@ def test_saving_at_exit(tmp_path):
         atexit.register(headrace.save_safetensors, {"a": numpy.ones(2)}, sys.argv[1])"""
     run_python(code, tmp_path / "last")
     assert headrace.load_safetensors(tmp_path / "last")["a"].tolist() == [1, 1]
+
+
+def test_a_thread_that_outlives_the_main_one_can_start_transfers(path):
+    code = """if True:
+        import sys, threading, headrace
+        def late():
+            threading.main_thread().join()
+            print(headrace.start_read(sys.argv[1], bytearray(5)).result().nbytes)
+        threading.Thread(target=late).start()"""
+    assert run_python(code, path) == "5\n"
+
+
+def test_a_receipt_can_be_sent_to_another_process(path, device):
+    receipt = headrace.read(path, torch.empty(5, device=device))
+    copy = pickle.loads(pickle.dumps(receipt))
+    assert (copy.nbytes, copy.device, copy.legs) == (20, receipt.device, receipt.legs)
 
 
 class Rows(torch.utils.data.Dataset):

@@ -8,7 +8,7 @@ from collections.abc import Container, Generator, Mapping, Sequence
 from typing import Any
 
 from . import _arrays, _collector, _dtypes, _ranks, _selection, _tasks
-from ._frameworks import Empty, Framework, framework_for
+from ._frameworks import Empty, Framework, NumPy, framework_for
 from ._model import Model, Source, Target
 from ._selection import Part, Select, Slices
 from ._streams import Fence
@@ -57,6 +57,8 @@ def load_safetensors(
         given = _Given(parts, into or {})
         new = [part for part in parts if part.name not in given.arrays]
         maker = framework_for(framework, device, pack_small=pack_small) if new else None
+        if group is not None and isinstance(maker, NumPy):
+            raise TypeError("only PyTorch tensors can be shared in a group")
         elsewhere = ranks.share_out(model.identity, parts)
 
         arrays = dict(given.arrays)

@@ -36,7 +36,7 @@ class Model:
             raise ValueError("the files of one model must be all local or all remote")
         # Equal on the ranks that mean the same files, whatever their working directories.
         self.identity = paths if self.is_remote else [os.path.abspath(path) for path in paths]
-        self._cache = cache or _ranks.cache_policy()
+        self._cache = _ranks.cache_policy(cache)
 
         terms = self.terms()
         if self.is_remote:

@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from types import TracebackType
 
     from ._selection import Part
+    from ._transfers import Cache
 
 
-def cache_policy() -> Literal["keep"] | None:
+def cache_policy(asked: Cache) -> Cache:
     """Cold data normally goes around the page cache, and then every rank would read it from the disk.
 
     Through the cache, the kernel reads each page once however many want it. That takes no collective call, so ranks
@@ -26,7 +27,7 @@ def cache_policy() -> Literal["keep"] | None:
     distributed: Any = sys.modules.get("torch.distributed")
     in_a_job = distributed is not None and distributed.is_available() and distributed.is_initialized()
     has_neighbours = in_a_job and distributed.get_world_size() > 1 and os.environ.get("LOCAL_WORLD_SIZE") != "1"
-    return "keep" if has_neighbours and _native.cache_policy() == "auto" else None
+    return "keep" if has_neighbours and (asked or _native.cache_policy()) == "auto" else asked
 
 
 def deal(sizes: Sequence[int], ranks: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ._frameworks import Framework, framework_for
@@ -114,6 +115,7 @@ def _split_index(index: Any, shape: tuple[int, ...]) -> tuple[Slice | None, Any]
     An index of anything but integers, forward slices and an ellipsis is left to the framework, as are its errors.
     """
     items = list(index) if isinstance(index, tuple) else [index]
+    items = [int(item) if isinstance(item, Integral) and not isinstance(item, bool) else item for item in items]
     if not all(item is Ellipsis or type(item) in (int, slice) for item in items):
         return None, index
     if Ellipsis in items:

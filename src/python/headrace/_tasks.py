@@ -72,7 +72,11 @@ def _prepare(work: Callable[[], T], terms: Terms) -> tuple[Transfer[T], Callable
 def submit(work: Callable[[], T], terms: Terms) -> Transfer[T]:
     """Queues work for the pool."""
     transfer, perform = _prepare(work, terms)
-    _pools[0].submit(perform)
+    try:
+        _pools[0].submit(perform)
+    except RuntimeError:  # The pool closes when the main thread ends, and other threads may go on.
+        if transfer.cancel():
+            return spawn(work, terms)
     return transfer
 
 

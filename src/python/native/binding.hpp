@@ -24,9 +24,9 @@ struct Terms {
   Options options{.stop = stop.get_token()};
 };
 
-/// A receipt of the engine or of the S3 client. The texts are static.
+/// A receipt of the engine or of the S3 client.
 struct Report {
-  using Leg = std::tuple<std::string_view, std::string_view, uint64_t>;  // Route, reason and bytes.
+  using Leg = std::tuple<std::string, std::string, uint64_t>;  // Route, reason and bytes.
 
   Device device;
   uint64_t bytes = 0;

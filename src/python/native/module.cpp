@@ -4,6 +4,8 @@
 namespace headrace::python {
 namespace {
 
+using ReportState = std::tuple<std::string, uint64_t, std::vector<Report::Leg>>;
+
 void make_terms(Terms* place, std::optional<std::string_view> cache, std::optional<double> timeout_seconds,
                 bool partial, bool after_default_stream) {
   constexpr double kForeverSeconds = 1e9;
@@ -48,6 +50,13 @@ void bind_engine(nb::module_& module) {
       .def_ro("legs", &Report::legs, "Route, reason and bytes of each way that they took, the largest first.")
       .def_prop_ro(
           "device", [](const Report& report) { return to_string(report.device); }, "'cpu' or 'cuda:N'.")
+      .def("__getstate__",
+           [](const Report& report) { return ReportState(to_string(report.device), report.bytes, report.legs); })
+      .def("__setstate__",
+           [](Report* place, const ReportState& state) {
+             const auto& [device, bytes, legs] = state;
+             new (place) Report{check(parse_device(device)), bytes, legs};
+           })
       .def("__repr__", [](const Report& report) {
         return nb::str("Receipt(nbytes={}, device={!r}, legs={})")
             .format(report.bytes, to_string(report.device), report.legs);
