@@ -29,6 +29,7 @@ Status check_series(const std::vector<std::string>& files) {
     if (of == std::string_view::npos) continue;
     const size_t begin = name.substr(0, of).find_last_not_of(kDigits) + 1;
     const size_t end = name.find_first_not_of(kDigits, of + kOf.size());
+    if (name[end] != '.') continue;  // Such as a hash, which differs from shard to shard.
     const Result<uint64_t> number = parse_count(name.substr(begin, of - begin));
     const Result<uint64_t> length = parse_count(name.substr(0, end).substr(of + kOf.size()));
     if (number && length) found[{name.substr(0, begin), *length, name.substr(end)}].insert(*number);

@@ -160,7 +160,7 @@ TEST(SafetensorsFolder, ASeriesMustBeWholeHoweverItIsNamed) {
   for (const Names& names :
        {Names{"m-1-of-2.fp16.safetensors", "m-2-of-2.fp16.safetensors"},
         Names{"0-of-2.safetensors", "1-of-2.safetensors"}, Names{"m-0-of-1.safetensors", "m-1-of-1.safetensors"},
-        Names{"best-2-of-all.safetensors"}}) {
+        Names{"m-1-of-2-3fa9.safetensors", "m-2-of-2-07be.safetensors"}, Names{"best-2-of-all.safetensors"}}) {
     EXPECT_EQ(must(choose_model_files(names)), names);
   }
 }
