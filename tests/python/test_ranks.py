@@ -19,11 +19,14 @@ def found():
         return json.loads(run_python(Path(__file__).with_name("rank_program.py"), folder).splitlines()[-1])
 
 
+def times_counted(found, way):
+    return sum(rank[way]["from_storage"] for rank in found) / MODEL_BYTES
+
+
 def times_read(found, way):
-    times = {way: sum(rank[way]["from_storage"] for rank in found) / MODEL_BYTES for way in (way, "each alone")}
-    if times["each alone"] < RANKS - 1:
+    if times_counted(found, "each alone") < RANKS - 1:
         pytest.skip("this file system does not count what is read from storage")
-    return times[way]
+    return times_counted(found, way)
 
 
 @pytest.mark.parametrize("way", ["by default", "on auto", "as a group"])
