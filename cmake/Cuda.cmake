@@ -25,8 +25,8 @@ else()
   message(STATUS "GPU support: left out, since HEADRACE_GPU is off. Host memory works.")
 endif()
 
-# Compiles the CUDA file SOURCE twice, and gives the paths to the C++ file USER as macros. HEADRACE_FATBIN holds machine
-# code for each GPU family that nvcc knows. HEADRACE_PTX is for later GPUs, and for drivers older than the toolkit.
+# Compiles the CUDA file SOURCE twice, into the folder that the C++ file USER gets as HEADRACE_KERNEL_FOLDER. NAME.fatbin holds
+# machine code for each GPU family that nvcc knows. NAME.ptx is for later GPUs, and for drivers older than the toolkit.
 function(headrace_add_fatbin source user)
   execute_process(COMMAND ${HEADRACE_NVCC} --list-gpu-arch OUTPUT_VARIABLE known)
   set(targets)
@@ -39,7 +39,7 @@ function(headrace_add_fatbin source user)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${name}.ptx)
   set(nvcc ${HEADRACE_NVCC} -std=c++17 -O3 --Werror all-warnings -Wno-deprecated-gpu-targets -allow-unsupported-compiler
-           -I${PROJECT_SOURCE_DIR}/src)
+           --expt-relaxed-constexpr -I${PROJECT_SOURCE_DIR}/src)
   add_custom_command(
     OUTPUT ${fatbin} ${ptx}
     COMMAND ${nvcc} --fatbin -lineinfo ${targets} -MD -MF ${fatbin}.d -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
@@ -51,6 +51,6 @@ function(headrace_add_fatbin source user)
     COMMENT "Building GPU kernels ${name}.fatbin"
     VERBATIM)
   # A compiler cache cannot see that the object depends on the fatbin, but declines any source that uses .incbin.
-  set_source_files_properties(${user} PROPERTIES OBJECT_DEPENDS ${fatbin}
-                                                 COMPILE_DEFINITIONS "HEADRACE_FATBIN=\"${fatbin}\";HEADRACE_PTX=\"${ptx}\"")
+  set_property(SOURCE ${user} APPEND PROPERTY OBJECT_DEPENDS ${fatbin})
+  set_property(SOURCE ${user} PROPERTY COMPILE_DEFINITIONS HEADRACE_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 endfunction()

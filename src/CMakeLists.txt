@@ -6,6 +6,7 @@ set(HEADRACE_ABI ${HEADRACE_ABI} PARENT_SCOPE)
 
 find_path(LIBURING_INCLUDE liburing.h REQUIRED)
 find_library(LIBURING_ARCHIVE liburing.a REQUIRED)
+find_path(HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
 find_path(ISAL_INCLUDE isa-l/crc.h REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
 
@@ -21,10 +22,10 @@ set_target_properties(headrace_common PROPERTIES UNITY_BUILD OFF) # Not all who 
 target_include_directories(headrace_common PUBLIC ${PROJECT_SOURCE_DIR}/include .
                                                   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp gpu/*.cpp staging/*.cpp stats/*.cpp peer/*.cpp io/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS base/*.cpp os/*.cpp codec/*.cpp gpu/*.cpp staging/*.cpp stats/*.cpp peer/*.cpp io/*.cpp)
 list(REMOVE_ITEM sources ${common_sources})
 add_library(headrace_objects OBJECT ${sources})
-target_include_directories(headrace_objects PUBLIC ${PROJECT_SOURCE_DIR}/include . PRIVATE ${LIBURING_INCLUDE})
+target_include_directories(headrace_objects PUBLIC ${PROJECT_SOURCE_DIR}/include . PRIVATE ${LIBURING_INCLUDE} ${HIGHWAY_INCLUDE})
 target_link_libraries(headrace_objects PRIVATE fmt::fmt-header-only
                                        PUBLIC headrace_common ${LIBURING_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
 headrace_precompile(headrace_objects)
@@ -33,13 +34,20 @@ set_source_files_properties(io/backend.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(os/crc32.cpp PROPERTIES COMPILE_DEFINITIONS
                                                     HEADRACE_CRC_SONAME="libheadrace-crc.so.${HEADRACE_ABI}")
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
+# Highway with one target is headers alone. Unoptimised, its calls would make the tests some 50 times slower.
+set(vector_options -O2 -DHWY_COMPILE_ONLY_STATIC -DHWY_IS_DEBUG_BUILD=0)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND vector_options -mssse3 -mpopcnt)
+endif()
+set_source_files_properties(codec/tile.cpp PROPERTIES COMPILE_OPTIONS "${vector_options}" SKIP_PRECOMPILE_HEADERS ON)
 
 if(HEADRACE_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/cuda/*.cpp)
   target_sources(headrace_objects PRIVATE ${cuda_sources})
   set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS "-idirafter${HEADRACE_CUDA_INCLUDE}")
   set_source_files_properties(gpu/absent_driver.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_HAS_CUDA)
-  headrace_add_fatbin(gpu/kernels.cu gpu/cuda/session.cpp)
+  headrace_add_fatbin(gpu/kernels.cu gpu/cuda/module.cpp)
+  headrace_add_fatbin(gpu/codec_kernels.cu gpu/cuda/module.cpp)
 endif()
 
 # libheadrace loads it for the first checksum. Nothing links to it.

@@ -33,7 +33,7 @@ if(HEADRACE_HAS_CUDA)
   target_compile_options(headrace_test_support PUBLIC -idirafter${HEADRACE_CUDA_INCLUDE})
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp gpu/*_test.cpp staging/*_test.cpp peer/*_test.cpp io/*_test.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp codec/*_test.cpp codec/fuzz/*.cpp gpu/*_test.cpp staging/*_test.cpp peer/*_test.cpp io/*_test.cpp)
 add_executable(headrace-tests ${test_sources})
 target_link_libraries(headrace-tests PRIVATE headrace_objects headrace_test_support GTest::gmock_main rapidcheck
                                              fmt::fmt-header-only)

@@ -17,6 +17,12 @@
 
 namespace headrace {
 
+/// Names a reflected CRC that begins and ends by inverting, as those of zlib and S3 do.
+struct CrcPolynomial {
+  uint64_t reflected = 0;
+  unsigned bits = 32;  ///< Or 64.
+};
+
 /// One run of bytes of a Storage, and the memory that they go to or come from. That may be scattered, and on a GPU, so
 /// a back end reaches it only through these methods.
 class StorageRequest {
@@ -28,9 +34,10 @@ class StorageRequest {
   struct Shape {
     uint64_t offset = 0;
     uint64_t size_bytes = 0;
-    uint64_t uncut_bytes = 0;  ///< Of the run that this was cut from.
-    uint64_t call_bytes = 0;   ///< Of all the call's requests to this storage.
-    bool has_gaps = false;     ///< Some of a read's bytes go nowhere: they lie between those that are wanted.
+    uint64_t uncut_bytes = 0;       ///< Of the run that this was cut from.
+    uint64_t call_bytes = 0;        ///< Of all the call's requests to this storage.
+    bool has_gaps = false;          ///< Some of a read's bytes go nowhere: they lie between those that are wanted.
+    bool is_self_checking = false;  ///< A read's bytes have checksums of their own, so it will not go to verify().
   };
 
   struct Span {
@@ -47,6 +54,9 @@ class StorageRequest {
   virtual Status fill(const Producer& produce) = 0;
   /// Shows what the memory holds for these bytes of the storage, in order. The request must have no gaps.
   virtual Status scan(uint64_t offset, uint64_t size_bytes, const Consumer& consume) const = 0;
+  /// The CRC of what the memory holds for these bytes, if a GPU can compute it there. Otherwise scan() them.
+  virtual std::optional<uint64_t> crc_in_place(const CrcPolynomial& polynomial, uint64_t offset,
+                                               uint64_t size_bytes) const = 0;
   /// The memory, if it is in one piece and may be registered with a NIC.
   virtual std::optional<Buffer> contiguous() const = 0;
 

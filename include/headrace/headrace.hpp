@@ -11,6 +11,7 @@
 #include "headrace/kv_store.hpp"
 #include "headrace/memory.hpp"
 #include "headrace/operation.hpp"
+#include "headrace/packing.hpp"
 #include "headrace/range_list.hpp"
 #include "headrace/receipt.hpp"
 #include "headrace/request.hpp"

@@ -94,8 +94,9 @@ struct Options {
   std::vector<CudaEvent> after_events;
   /// Told of each further count of bytes that has moved. Several threads may call it at once. It must not throw.
   std::function<void(uint64_t bytes)> on_progress;
-  /// Gives each range's receipt its crc32(). The CPU computes it, so the peer route is not taken, and to require that
-  /// is an error. A file that is cut short during the read is Errc::truncated, even with AtEnd::stop.
+  /// Gives each range's receipt its crc32(). The GPU computes it for bytes that pass no CPU. If long kernels fill that,
+  /// or a stream waits, they are staged instead, and to require the peer route is an error. A file that is cut short
+  /// during the read is Errc::truncated, even with AtEnd::stop.
   bool checksum = false;
 };
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/direction.hpp"
+#include "gpu/codec_abi.hpp"
 #include "gpu/kernel_abi.hpp"
 #include "headrace/device.hpp"
 
@@ -107,6 +108,8 @@ class Session {
   /// The quickest way for a few KiB of any host memory: follows this thread's default streams, and waits.
   virtual Status send_now(void* on_gpu, const void* on_host, size_t size_bytes) = 0;
   virtual Status record(Event event, Stream stream) = 0;
+  /// Later work on the stream waits for the event's latest recording as of now.
+  virtual Status wait(Stream stream, Event event) = 0;
   /// The event follows what this thread has queued on the legacy and the per-thread default stream.
   virtual Status record_default_streams(Event event) = 0;
   /// After an error the context is lost, and nothing of it runs any more.
@@ -127,6 +130,9 @@ class Session {
   /// How long the latest probe waited for room on the GPU, or nothing if it still does.
   virtual Result<std::optional<std::chrono::nanoseconds>> probe_delay() = 0;
   virtual Status launch_copy_kernel(const CopyKernelLaunch& launch, Stream stream) = 0;
+  /// As load_kernels(), for those that most programs never need.
+  virtual Status load_codec_kernels() = 0;
+  virtual Status launch_codec_kernel(CodecKernel kernel, const CodecLaunch& launch, Stream stream) = 0;
   virtual Status launch_host_function(HostFunction function, void* argument, Stream stream) = 0;
   /// False if the stream is not being captured. Otherwise `release` is called once the graph and all its copies are
   /// gone. After an error it is never called.

@@ -118,22 +118,10 @@ uint64_t Batch::stall_key() const {
   return key;
 }
 
-Status Batch::await_events() const {
-  for (CudaEvent event : options_.after_events) {
-    for (os::Spinner spinner(std::chrono::microseconds(100));; spinner.spin_or_nap()) {
-      const Result<bool> happened = runtime_.driver().has_happened(event);
-      if (!happened) return happened.error();
-      if (*happened) break;
-      if (const std::optional<Errc> why = transfer_options_.stop.check()) return stop_error(*why);
-    }
-  }
-  return {};
-}
-
 /// Waiting here, and not on a stream of ours, means that the wait holds no slot and can end at a deadline.
 void Batch::await_earlier_work() {
   Status awaited = turn_ ? turn_->wait(transfer_options_.stop) : Status();
-  if (awaited) awaited = await_events();
+  if (awaited) awaited = await_events(runtime_.driver(), options_.after_events, transfer_options_.stop);
   for (size_t group = 0; group < groups_.size(); ++group) {
     const Status passed = awaited ? DeviceGroups::wait_for_fence(groups_[group], transfer_options_.stop) : awaited;
     if (!passed) fail_group(group, passed.error());

@@ -54,7 +54,6 @@ class Batch {
   void fail_range(uint32_t index, const Error& cause) noexcept;
   void fail_group(size_t group, const Error& cause);
   void await_earlier_work();
-  Status await_events() const;
   /// Counts ranges that have their outcomes. `sources` is null if no name was opened.
   void count(std::span<const uint32_t> ranges, const NamedSources* sources);
   void release();

@@ -50,6 +50,11 @@ void RequestChecksums::add(std::span<const Segment> segments, uint64_t offset, s
   next_offset_ = end;
 }
 
+void RequestChecksums::add(uint32_t range, PartialCrc part, uint64_t end) {
+  parts_.emplace_back(range, part);
+  next_offset_ = end;
+}
+
 void RequestChecksums::add_to(RangeChecksums& checksums) const {
   for (const auto& [range, part] : parts_) checksums.add(range, part);
 }

@@ -51,6 +51,8 @@ class RequestChecksums {
   uint64_t next_offset() const { return next_offset_; }
   /// Takes bytes of the storage from `offset` on, if they go on from those that it has.
   void add(std::span<const Segment> segments, uint64_t offset, std::span<const std::byte> bytes);
+  /// Takes the CRC of a range's bytes from the next up to offset `end`.
+  void add(uint32_t range, PartialCrc part, uint64_t end);
   void add_to(RangeChecksums& checksums) const;
 
  private:

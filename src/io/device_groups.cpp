@@ -7,6 +7,18 @@
 
 namespace headrace::io {
 
+Status await_events(gpu::Driver& driver, std::span<const CudaEvent> events, const StopCondition& stop) {
+  for (CudaEvent event : events) {
+    for (os::Spinner spinner(std::chrono::microseconds(100));; spinner.spin_or_nap()) {
+      const Result<bool> happened = driver.has_happened(event);
+      if (!happened) return happened.error();
+      if (*happened) break;
+      if (const std::optional<Errc> why = stop.check()) return stop_error(*why);
+    }
+  }
+  return {};
+}
+
 DeviceGroups::DeviceGroups(Runtime& runtime, const RangeTable& table, Direction direction, bool live_stats)
     : runtime_(runtime), table_(table), direction_(direction), live_stats_(live_stats) {
   first_group_of_range_.reserve(table.ranges.size());
@@ -102,17 +114,30 @@ Status DeviceGroups::wait_for_fence(const DeviceGroup& group, const StopConditio
 void DeviceGroups::run(size_t group, std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const {
   DeviceState& device_state = groups_[group].device_state;
   GpuContext* context = groups_[group].context.get();
-  if (context == nullptr) {
-    HostMover mover;
-    return run_transfer(jobs, {device_state.device, device_state.node, runtime_.host_ring(), mover, call}, options);
-  }
+  if (context == nullptr) return run_on_host(jobs, options, call);
   const gpu::Entered entered(context->session());
   if (!entered) return fail_unfinished(jobs, entered.error());
   const std::vector<std::jthread> pinners = context->pin_ahead(bytes_to_move(jobs));
   DmaMover mover(context->dma_pool(), jobs.front().direction);
   run_with_peer_route(jobs,
-                      {device_state.device, device_state.node, context->ring(), mover, call, &context->pinned_route()},
+                      {device_state.device, device_state.node, context->ring(), mover, call, &context->pinned_route(),
+                       &context->codec()},
                       options, runtime_.peer());
+}
+
+void DeviceGroups::run_on_host(std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const {
+  HostMover mover;
+  run_transfer(jobs, {runtime_.host().device, runtime_.host().node, runtime_.host_ring(), mover, call}, options);
+}
+
+std::optional<uint64_t> DeviceGroups::crc_on_gpu(size_t group, const CrcPolynomial& polynomial,
+                                                 ConstBuffer memory) const {
+  GpuContext* context = groups_[group].context.get();
+  if (context == nullptr) return std::nullopt;
+  const gpu::Entered entered(context->session());
+  if (!entered || !context->codec().runs_promptly()) return std::nullopt;
+  const std::optional<std::vector<uint64_t>> crcs = context->codec().crcs_of(polynomial, {&memory, 1});
+  return crcs ? std::optional(crcs->front()) : std::nullopt;
 }
 
 }  // namespace headrace::io

@@ -4,6 +4,7 @@
 #include <cassert>
 
 #include "base/align.hpp"
+#include "io/gpu_decoder.hpp"
 
 namespace headrace::io {
 namespace {
@@ -15,6 +16,17 @@ size_t count_small_pieces(std::span<const Copy> copies) {
   size_t count = 0;
   for (const Copy& copy : copies) count += suits_kernel(copy) ? copy.rows : 0;
   return count;
+}
+
+/// Each copy is all of one job.
+Status send_to_decoder(const Stage& stage, std::span<const Copy> copies, gpu::Stream stream) {
+  std::vector<GpuDecoder::Arrival> arrivals;
+  arrivals.reserve(copies.size());
+  for (const Copy& copy : copies) {
+    assert(copy.size_bytes == copy.job->size_bytes && copy.slot_offset % codec::kTileAlignment == 0);
+    arrivals.push_back({copy.job->tiles, stage.lease.data() + copy.slot_offset});
+  }
+  return arrivals.front().run->decoder->send(arrivals, stream);
 }
 
 gpu::Rows rows_of(const Copy& copy, std::byte* slot) {
@@ -108,7 +120,8 @@ Status DmaMover::enqueue(const Stage& stage, std::span<const Copy> copies, Small
 
 Status DmaMover::start(const Stage& stage, std::span<const Copy> copies) {
   assert(stage.lease && !copies.empty());
-  size_t small_pieces = count_small_pieces(copies);
+  const bool are_packed = copies.front().job->tiles != nullptr;
+  size_t small_pieces = are_packed ? 0 : count_small_pieces(copies);
   const bool are_many = small_pieces >= kFewestScattered;
   SmallCopies way = are_many ? small_copies_for(small_pieces, pool_.kernel_delay.estimate()) : SmallCopies::batch;
   if (are_many && way != SmallCopies::kernel) {
@@ -127,7 +140,7 @@ Status DmaMover::start(const Stage& stage, std::span<const Copy> copies) {
   gpu::Event& event = lane_->events[stage.index];
   Status status = gpu::ensure(track.stream, session, &gpu::Session::make_stream);
   if (status) status = gpu::ensure(event, session, &gpu::Session::make_event);
-  if (status) status = enqueue(stage, copies, way, track);
+  if (status) status = are_packed ? send_to_decoder(stage, copies, track.stream) : enqueue(stage, copies, way, track);
   if (status) status = session.record(event, track.stream);
   if (!status) wait_all();
   return status;

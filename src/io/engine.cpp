@@ -2,6 +2,7 @@
 
 #include "io/allocation.hpp"
 #include "io/background.hpp"
+#include "io/packer.hpp"
 #include "io/stream_operation.hpp"
 #include "io/tiny_read.hpp"
 
@@ -144,6 +145,11 @@ Status Engine::enqueue_read(CudaStream stream, RangeList list, StreamCallback on
 
 Status Engine::enqueue_write(CudaStream stream, RangeList list, StreamCallback on_done, const Options& options) const {
   return io::enqueue(holder_->runtime(), stream, Direction::write, std::move(list), std::move(on_done), options);
+}
+
+Result<std::vector<TileIndex>> Engine::pack(const RangeList& list, std::span<const Section> sections, Buffer packed,
+                                            const Options& options) const {
+  return io::pack(holder_->runtime(), list, sections, packed, options);
 }
 
 Result<std::vector<GpuInfo>> Engine::gpus() const { return holder_->machine().driver->gpus(); }

@@ -7,6 +7,7 @@
 #include "base/mutex.hpp"
 #include "io/device_state.hpp"
 #include "io/dma_mover.hpp"
+#include "io/gpu_codec.hpp"
 #include "io/pinned_route.hpp"
 #include "io/stream_context.hpp"
 
@@ -25,6 +26,7 @@ class GpuContext : public std::enable_shared_from_this<GpuContext> {
   DeviceState& device_state() const { return device_state_; }
   staging::Ring& ring() { return ring_; }
   DmaPool& dma_pool() { return dma_pool_; }
+  GpuCodec& codec() { return codec_; }
   PinnedRoute& pinned_route() { return pinned_route_; }
 
   // These need the context current.
@@ -53,6 +55,7 @@ class GpuContext : public std::enable_shared_from_this<GpuContext> {
   DeviceState& device_state_;
   staging::Ring ring_;
   DmaPool dma_pool_;
+  GpuCodec codec_;
   PinnedRoute pinned_route_;
   Pool<gpu::Event> fence_events_;
   Mutex stream_context_mutex_;

@@ -10,6 +10,7 @@
 
 #include "base/align.hpp"
 #include "base/text.hpp"
+#include "os/mapping.hpp"
 
 namespace headrace::io {
 namespace {
@@ -91,6 +92,11 @@ Job job_for_run(std::span<const Segment> run, uint64_t begin, uint64_t end) {
           .segments = is_contiguous ? std::span<const Segment>() : run,
           .range = first.range,
           .position = first.position + (begin - first.offset)};
+}
+
+uint64_t rounding_bytes(const os::OpenFile& file) {
+  const os::Alignment& direct = file.facts().direct;
+  return 3 * std::max<uint64_t>({direct.offset_bytes, direct.memory_bytes, os::page_bytes()});
 }
 
 Status check_memory(ConstBuffer memory) {

@@ -12,6 +12,8 @@
 
 namespace headrace::io {
 
+struct TileRun;
+
 /// Consecutive bytes of a file to read or write. A range is one job or several, which all add to its outcome.
 struct Job {
   Direction direction = Direction::read;
@@ -33,6 +35,9 @@ struct Job {
   RangeChecksums* checksums = nullptr;
   uint32_t range = 0;
   uint64_t position = 0;
+  /// Set if its bytes are packed, and go to a GPU's decoder in place of `memory`. That takes them all at once, so such
+  /// a job is never cut across stages or pinned windows. A transfer has only such jobs, or none.
+  TileRun* tiles = nullptr;
 
   bool failed() const { return !outcome->ok(); }
   bool unfinished() const { return !failed() && done_bytes < size_bytes; }
@@ -41,6 +46,12 @@ struct Job {
 
   /// Counts bytes that have moved, from `from_offset` of the file on. Returns how many of them were wanted.
   uint64_t credit(uint64_t from_offset, Leg leg, std::string_view detail = {});
+
+  /// For a job with `checksums` and no segments: adds the CRC of some of its bytes, which end at this offset of the
+  /// file.
+  void add_crc(uint64_t end, uint64_t crc) const {
+    checksums->add(range, {static_cast<uint32_t>(crc), position + (end - offset)});
+  }
 
   /// For a read that runs past the end of its file: fails it or shortens it.
   void meet_end(uint64_t end);
@@ -54,6 +65,9 @@ struct Job {
 
 /// A job for the part of a run that lies between two offsets of the file. It has no file and no outcome yet.
 Job job_for_run(std::span<const Segment> run, uint64_t begin, uint64_t end);
+
+/// The most that direct I/O adds to a job of this file in a slot, by aligning its start there and rounding both ends.
+uint64_t rounding_bytes(const os::OpenFile& file);
 
 /// Fails for a null buffer, or one that wraps around the address space.
 Status check_memory(ConstBuffer memory);

@@ -23,6 +23,9 @@ struct Geometry {
   uint64_t mapped_write_bytes = 16 * kMiB;
   /// How much of the page cache is pinned as one. Each pin has a fixed cost, which is a tenth of its time at this size.
   uint64_t pin_window_bytes = 64 * kMiB;
+  /// The CPU decodes and checksums while our kernels wait longer than this behind the program's. At one slot for each
+  /// such wait, a GPU does no better than one core.
+  std::chrono::nanoseconds longest_kernel_delay = std::chrono::milliseconds(2);
 };
 
 /// An engine's interfaces to the driver and the kernel, which tests replace.

@@ -4,6 +4,7 @@
 
 #include "base/align.hpp"
 #include "base/text.hpp"
+#include "io/gpu_codec.hpp"
 #include "io/part.hpp"
 #include "io/route.hpp"
 
@@ -63,6 +64,9 @@ class PeerTransfer {
     if (!served && options_.peer == PeerPolicy::require) return job.fail(not_by_peer(served.error()));
     if (!served || aligned.bytes() == 0 || !goes_direct(job, options_, path_.node.machine().geometry)) {
       parts_.emplace_back(job, job.offset, end);
+    } else if (options_.checksum && !path_.codec->runs_promptly()) {
+      if (options_.peer == PeerPolicy::require) return job.fail(checksum_not_by_peer());
+      parts_.emplace_back(job, job.offset, end);
     } else if (const Result<peer::Enrolment> enrolment = broker_.enrol(*job.file, options_.peer)) {
       parts_.emplace_back(job, job.offset, aligned.begin);
       peer_jobs_.push_back({&job, *enrolment, aligned});
@@ -91,8 +95,27 @@ class PeerTransfer {
     if (requests.empty()) return {};
 
     owners.front()->enrolment.vendor->run(owners.front()->job->direction, requests);
-    for (size_t i = 0; i < requests.size(); ++i) take_result(*owners[i], requests[i]);
+    const std::optional<std::vector<uint64_t>> crcs = crcs_of(requests);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      crcs ? take_result(*owners[i], requests[i], (*crcs)[i]) : leave_for_staging(*owners[i], checksum_not_by_peer());
+    }
     return rest.subspan(owners.back() - rest.data());
+  }
+
+  /// Zeros if the call asks for none.
+  std::optional<std::vector<uint64_t>> crcs_of(std::span<const peer::VendorRequest> requests) const {
+    if (!options_.checksum) return std::vector<uint64_t>(requests.size());
+    std::vector<ConstBuffer> moved;
+    moved.reserve(requests.size());
+    for (const peer::VendorRequest& request : requests) {
+      moved.emplace_back(static_cast<const std::byte*>(request.base) + request.buffer_offset, request.size_bytes);
+    }
+    return path_.codec->crcs_of(kGzipPolynomial, moved);
+  }
+
+  void leave_for_staging(PeerJob& peer_job, const Error& if_required) const {
+    peer_job.refused = true;
+    if (options_.peer == PeerPolicy::require) peer_job.job->fail(if_required);
   }
 
   peer::VendorRequest request_for(const PeerJob& peer_job, uint64_t size_bytes) {
@@ -102,18 +125,17 @@ class PeerTransfer {
   }
 
   /// Whatever went wrong, staging the request again either works or finds the true cause.
-  void take_result(PeerJob& peer_job, const peer::VendorRequest& request) {
+  void take_result(PeerJob& peer_job, const peer::VendorRequest& request, uint64_t crc) {
     Job& job = *peer_job.job;
     if (job.failed()) return;  // Jobs of one range share an outcome, which an earlier request may have failed.
     if (request.result == static_cast<ssize_t>(request.size_bytes)) {
       options_.progress.add(job.credit(peer_job.left.begin, peer_job.enrolment.leg(request.size_bytes)));
       peer_job.left.begin += request.size_bytes;
+      if (options_.checksum) job.add_crc(peer_job.left.begin, crc);
       return;
     }
     if (handle_truncation(job, peer_job.enrolment, request)) return;
-    peer_job.refused = true;
-    const Error refusal = peer::Broker::note_refusal(*job.file, request.result);
-    if (options_.peer == PeerPolicy::require) job.fail(not_by_peer(refusal));
+    leave_for_staging(peer_job, not_by_peer(peer::Broker::note_refusal(*job.file, request.result)));
   }
 
   const TransferPath& path_;
@@ -137,6 +159,11 @@ bool is_direct_by_request(const os::OpenFile& file, const TransferOptions& optio
   return options.peer == PeerPolicy::require || (settled && bypasses_cache(*settled));
 }
 
+bool is_for_peer_route(const Job& job, const TransferOptions& options, peer::Broker& broker, const Geometry& geometry) {
+  return options.peer == PeerPolicy::require ||
+         (broker.check(*job.file, options.peer) && goes_direct(job, options, geometry));
+}
+
 bool handle_truncation(Job& job, const peer::Enrolment& enrolment, const peer::VendorRequest& request) {
   if (job.direction != Direction::read || request.result < 0) return false;
   const uint64_t end = request.file_offset + request.result;
@@ -150,13 +177,14 @@ bool handle_truncation(Job& job, const peer::Enrolment& enrolment, const peer::V
 Error not_by_peer(const Error& why) { return within("peer-to-peer DMA is required", why); }
 
 Error checksum_not_by_peer() {
-  return not_by_peer({Errc::unsupported, "a checksum needs the bytes to pass through host memory", EOPNOTSUPP});
+  return not_by_peer({Errc::unsupported,
+                      "a checksum needs the bytes staged while a stream waits or long kernels fill the GPU",
+                      EOPNOTSUPP});
 }
 
 void run_with_peer_route(std::span<Job> jobs, const TransferPath& path, const TransferOptions& options,
                          peer::Broker& broker) {
-  if (options.checksum && options.peer == PeerPolicy::require) return fail_unfinished(jobs, checksum_not_by_peer());
-  if (options.checksum || !broker.may_apply(options.peer)) return run_transfer(jobs, path, options);
+  if (!broker.may_apply(options.peer)) return run_transfer(jobs, path, options);
   PeerTransfer(path, options, broker).run(jobs);
 }
 

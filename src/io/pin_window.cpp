@@ -10,7 +10,9 @@ constexpr uint64_t kMostPiecesInWindow = 1024;
 
 bool can_follow(const PinWindow& window, const Job& job, uint64_t offset, uint64_t window_bytes) {
   const bool both_plain = job.segments.empty() && window.pieces.back().job->segments.empty();
-  return both_plain && job.file == &window.file() && offset >= window.end() && offset < window.begin() + window_bytes;
+  const uint64_t least_end = offset + (job.tiles != nullptr ? job.size_bytes : 1);
+  return both_plain && job.file == &window.file() && offset >= window.end() &&
+         least_end <= window.begin() + window_bytes;
 }
 
 bool is_worth_pinning(const PinWindow& window, uint64_t window_bytes) {
@@ -29,7 +31,8 @@ std::vector<PinWindow> plan_pin_windows(std::span<Job> jobs, uint64_t window_byt
     for (uint64_t offset = job.offset; job.unfinished() && offset < job_end;) {
       if (windows.empty() || !can_follow(windows.back(), job, offset, window_bytes)) windows.emplace_back();
       PinWindow& window = windows.back();
-      const uint64_t end = std::min(job_end, (window.pieces.empty() ? offset : window.begin()) + window_bytes);
+      const uint64_t limit = (window.pieces.empty() ? offset : window.begin()) + window_bytes;
+      const uint64_t end = job.tiles != nullptr ? job_end : std::min(job_end, limit);
       window.pieces.push_back({&job, offset, end});
       window.wanted_bytes += end - offset;
       offset = end;

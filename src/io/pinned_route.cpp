@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/align.hpp"
+#include "io/gpu_decoder.hpp"
 #include "os/file_version.hpp"
 #include "os/memory_room.hpp"
 
@@ -111,12 +112,37 @@ class PinnedRoute::Pipeline {
   };
 
   Status start_copies(const InFlight& sent) {
+    const Status queued =
+        sent.window.pieces.front().job->tiles != nullptr ? send_to_decoder(sent) : copy_in_place(sent);
+    return queued ? route_.session_.record(sent.copied, route_.stream_) : queued;
+  }
+
+  Status copy_in_place(const InFlight& sent) {
     copies_.clear();
     for (const auto& [job, begin, end] : sent.window.pieces) {
       copies_.push_back({job->memory + (begin - job->offset), sent.pages.at(begin), end - begin});
     }
-    const Status queued = route_.session_.copy_batch(Direction::read, copies_, route_.stream_);
-    return queued ? route_.session_.record(sent.copied, route_.stream_) : queued;
+    return route_.session_.copy_batch(Direction::read, copies_, route_.stream_);
+  }
+
+  Status send_to_decoder(const InFlight& sent) const {
+    std::vector<GpuDecoder::Arrival> arrivals;
+    arrivals.reserve(sent.window.pieces.size());
+    for (const auto& [job, begin, end] : sent.window.pieces) arrivals.push_back({job->tiles, sent.pages.at(begin)});
+    return arrivals.front().run->decoder->send(arrivals, route_.stream_);
+  }
+
+  /// If the call asks for checksums. All or none of the window's are added, since it is staged again after a failure.
+  bool add_checksums(const PinWindow& window) const {
+    if (!options_.checksum) return true;
+    std::vector<ConstBuffer> pieces;
+    pieces.reserve(window.pieces.size());
+    for (const auto& [job, begin, end] : window.pieces)
+      pieces.emplace_back(job->memory + (begin - job->offset), end - begin);
+    const std::optional<std::vector<uint64_t>> crcs = path_.codec->crcs_of(kGzipPolynomial, pieces);
+    if (!crcs) return false;
+    for (size_t index = 0; const auto& [job, begin, end] : window.pieces) job->add_crc(end, (*crcs)[index++]);
+    return true;
   }
 
   bool await_copies(gpu::Event copied) const {
@@ -135,10 +161,11 @@ class PinnedRoute::Pipeline {
     const bool is_intact = oldest.version->check_unchanged(window.file().primary_descriptor(), "") &&
                            !is_shorter_than(window.file(), window.end());
     has_met_change_ = has_met_change_ || !is_intact;
-    window.worth_pinning = arrived && is_intact;
+    window.worth_pinning = arrived && is_intact && add_checksums(window);
     in_flight_.pop_front();
     if (!window.worth_pinning) return;
     for (const auto& [job, begin, end] : window.pieces) {
+      if (job->failed()) continue;  // Its decoder has found damage.
       job->credit(begin, {Route::cached, Reason::page_cache_pinned, Queue::mapping, end - begin});
     }
     sent_bytes_ += window.wanted_bytes;
@@ -169,9 +196,8 @@ uint64_t PinnedRoute::window_that_fits() const {
   return std::min(window_bytes_, half - std::min(half, os::page_bytes()));
 }
 
-// A checksum needs the bytes in a slot: if we read the mapping, a truncation would raise SIGBUS.
 bool PinnedRoute::may_serve(std::span<const Job> jobs, const TransferOptions& options) const {
-  return jobs.front().direction == Direction::read && !options.checksum && options.policy != CachePolicy::bypass &&
+  return jobs.front().direction == Direction::read && options.policy != CachePolicy::bypass &&
          node_.settings().pin_cache != PinPolicy::off && bytes_to_move(jobs) >= 2 * window_bytes_;
 }
 
@@ -242,13 +268,15 @@ void PinnedRoute::run(std::span<Job> jobs, const TransferPath& path, const Trans
     window.worth_pinning = window.worth_pinning && is_cached(window);
     pinnable_bytes += window.worth_pinning ? window.wanted_bytes : 0;
   }
-  if (!get_ready(pinnable_bytes)) return stage_and_time(jobs, staged, options);
+  // Only the GPU can checksum these bytes: if we read the mapping, a truncation would raise SIGBUS.
+  const auto can_checksum = [&] { return !options.checksum || path.codec->runs_promptly(); };
+  if (!get_ready(pinnable_bytes) || !can_checksum()) return stage_and_time(jobs, staged, options);
 
   const Deadline begin = Clock::now();
   Pipeline pipeline(*this, path, options);
   for (PinWindow& window : windows) {
-    window.worth_pinning =
-        window.worth_pinning && begin >= shared_.refused_until && !pipeline.has_met_change() && !options.stop.check();
+    window.worth_pinning = window.worth_pinning && begin >= shared_.refused_until && !pipeline.has_met_change() &&
+                           !options.stop.check() && !window.pieces.front().job->failed() && can_checksum();
     if (window.worth_pinning) pipeline.send(window);
   }
   pipeline.drain();

@@ -52,7 +52,7 @@ Planner::Decision Planner::decide(const Job& job, uint64_t offset) {
   if (settled) {
     decision.reason = *settled;
   } else {
-    decision.end = std::min(decision.end, align_up(offset + 1, rules_.geometry.slot_bytes));
+    if (job.tiles == nullptr) decision.end = std::min(decision.end, align_up(offset + 1, rules_.geometry.slot_bytes));
     decision.reason = reason_for(file.residency(offset, decision.end - offset));
   }
   if (bypasses_cache(decision.reason) && file.direct_descriptor() < 0) decision.reason = Reason::no_direct_io;
@@ -144,12 +144,25 @@ bool Planner::add_chunk(Stage& stage, Job& job, SlotSpace& room) {
   return true;
 }
 
+bool Planner::fill_with_whole_jobs(Stage& stage, const Sizing& sizing, SlotSpace room) {
+  room.slot_bytes = rules_.geometry.slot_bytes;
+  for (Job* job = current_job(); job != nullptr && stage.chunks.size() < sizing.stage_requests; job = current_job()) {
+    if (room.used_bytes + job->size_bytes + rounding_bytes(*job->file) > room.slot_bytes) break;
+    while (planned_bytes_ < job->size_bytes && add_chunk(stage, *job, room)) {
+    }
+    assert(planned_bytes_ == job->size_bytes);
+  }
+  return !stage.chunks.empty();
+}
+
 // Flattened, its small structs stay in registers. Copying them took a quarter of the CPU time of a batch of small
 // reads.
 [[gnu::flatten]] bool Planner::fill(Stage& stage, const Sizing& sizing) {
   assert(stage.chunks.empty());
   assert(sizing.stage_bytes <= rules_.geometry.slot_bytes);
   SlotSpace room{.slot_bytes = sizing.stage_bytes, .buffered_chunk_bytes = sizing.buffered_chunk_bytes};
+  if (const Job* first = current_job(); first != nullptr && first->tiles != nullptr)
+    return fill_with_whole_jobs(stage, sizing, room);
   while (stage.chunks.size() < sizing.stage_requests && room.used_bytes < room.slot_bytes) {
     Job* job = current_job();
     if (job == nullptr || !add_chunk(stage, *job, room)) break;

@@ -43,6 +43,7 @@ class Planner {
   Decision decide_buffered_write(const Job& job, uint64_t offset, Reason reason);
   bool map_window(const Job& job, uint64_t offset, uint64_t limit);
   bool add_chunk(Stage& stage, Job& job, SlotSpace& room);
+  bool fill_with_whole_jobs(Stage& stage, const Sizing& sizing, SlotSpace room);
 
   std::span<Job> jobs_;  // The current one first.
   const Rules rules_;

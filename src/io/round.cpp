@@ -2,6 +2,7 @@
 
 #include "io/job_window.hpp"
 #include "io/peer_transfer.hpp"
+#include "io/unpacker.hpp"
 #include "os/thread.hpp"
 
 namespace headrace::io {
@@ -77,8 +78,7 @@ JoinRules Round::rules_for(size_t group, const os::OpenFile& file) const {
     rules.alone_bytes = kHostAloneBytes;
   } else if (options.peer == PeerPolicy::require) {
     rules.alone_bytes = 0;
-  } else if (!options.checksum && batch_.runtime_.peer().may_apply(options.peer) &&
-             is_direct_by_request(file, options)) {
+  } else if (batch_.runtime_.peer().may_apply(options.peer) && is_direct_by_request(file, options)) {
     rules.alone_bytes = kPeerAloneBytes;
   }
   return rules;
@@ -119,7 +119,7 @@ void Round::run_storage() {
     os::OpenFile* file = file_of(range);
     const auto [place, is_new] = place_of_file.try_emplace(file, work.size());
     std::vector<Segment>& segments = (is_new ? work.emplace_back(StorageWork{file}) : work[place->second]).segments;
-    JoinRules rules = join_rules_for(batch_.direction_, file->storage()->traits());
+    JoinRules rules = join_rules_for(batch_.direction_, *file);
     rules.in_file_order = batch_.options_.checksum;
     walk_range(batch_.table_, range, rules, [&](const Segment& segment) { segments.push_back(segment); });
   }
@@ -128,8 +128,12 @@ void Round::run_storage() {
     stats::Call uncounted({}, job.direction);
     run_jobs(group, {&job, 1}, options, uncounted);
   };
-  run_storage_requests({batch_.direction_, batch_.transfer_options_, batch_.outcomes_, group_of, run_job,
-                        batch_.on_stream_, batch_.checksums_.get()},
+  const auto crc_on_gpu = [&](size_t group, const CrcPolynomial& polynomial, ConstBuffer memory) {
+    return batch_.groups_.crc_on_gpu(group, polynomial, memory);
+  };
+  Unpacker unpacker(batch_.runtime_, batch_.groups_, batch_.transfer_options_, batch_.on_stream_);
+  run_storage_requests({batch_.direction_, batch_.transfer_options_, batch_.outcomes_, group_of, run_job, crc_on_gpu,
+                        batch_.on_stream_, batch_.checksums_.get(), &unpacker},
                        work);
 }
 

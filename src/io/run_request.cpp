@@ -1,7 +1,12 @@
 #include "io/run_request.hpp"
 
+#include "io/unpacker.hpp"
+
 namespace headrace::io {
 namespace {
+
+// For less, a launch takes longer than fetching the bytes does.
+constexpr uint64_t kLeastGpuCrcBytes = 256 * kKiB;
 
 /// For a transfer that is one step of a request, which has the receipt and the progress.
 TransferOptions step_options(const TransferOptions& whole) {
@@ -43,11 +48,18 @@ std::vector<StorageRequest::Span> RunRequest::dense_spans() const {
 void RunRequest::perform() {
   const std::optional<Errc> why = stop().check();
   checksums_ = RequestChecksums(shape_.offset);
-  outcome_ = why ? stop_error(*why) : file_.storage()->perform(*this);
+  if (why) return fail(stop_error(*why));
+  finish(PackedFile::of(file_) != nullptr ? call_.unpacker->perform(*this) : file_.storage()->perform(*this));
+}
+
+void RunRequest::finish(Result<Receipt> outcome) {
+  outcome_ = std::move(outcome);
   if (const Status summed = outcome_ ? finish_checksums() : Status(); !summed) outcome_ = summed.error();
-  if (outcome_ && !std::exchange(told_progress_, true)) {
-    call_.options.progress.add(bytes_within(segments_, shape_.offset, end()));
-  }
+  if (outcome_) tell_progress();
+}
+
+void RunRequest::tell_progress() {
+  if (!std::exchange(told_progress_, true)) call_.options.progress.add(bytes_within(segments_, shape_.offset, end()));
 }
 
 void RunRequest::add_to_checksums(uint64_t offset, std::span<const std::byte> bytes) const {
@@ -61,7 +73,20 @@ void RunRequest::add_to_checksums(uint64_t offset, std::span<const std::byte> by
 Status RunRequest::finish_checksums() const {
   const uint64_t next = checksums_.next_offset();
   if (call_.checksums == nullptr || next == end()) return {};
-  return scan(next, end() - next, [](std::span<const std::byte> /*bytes*/) {});
+  const std::optional<uint64_t> crc = crc_in_place(kGzipPolynomial, next, end() - next);
+  if (!crc) return scan(next, end() - next, [](std::span<const std::byte> /*bytes*/) {});
+  const Segment& only = segments_.front();
+  checksums_.add(only.range, {static_cast<uint32_t>(*crc), only.position + (end() - only.offset)}, end());
+  return {};
+}
+
+std::optional<uint64_t> RunRequest::crc_in_place(const CrcPolynomial& polynomial, uint64_t offset,
+                                                 uint64_t size_bytes) const {
+  const std::optional<Buffer> memory = contiguous();
+  const bool is_inside = offset >= shape_.offset && offset <= end() && size_bytes <= end() - offset;
+  if (!memory || !is_inside || !call_.crc_on_gpu || size_bytes < kLeastGpuCrcBytes) return std::nullopt;
+  return call_.crc_on_gpu(call_.group_of(segments_.front()), polynomial,
+                          {static_cast<const std::byte*>(memory->data) + (offset - shape_.offset), size_bytes});
 }
 
 Status RunRequest::fill(const Producer& produce) {

@@ -14,6 +14,8 @@ class RunRequest final : public StorageRequest {
   const StopCondition& stop() const override { return call_.options.stop; }
   Status fill(const Producer& produce) override;
   Status scan(uint64_t offset, uint64_t size_bytes, const Consumer& consume) const override;
+  std::optional<uint64_t> crc_in_place(const CrcPolynomial& polynomial, uint64_t offset,
+                                       uint64_t size_bytes) const override;
   std::optional<Buffer> contiguous() const override;
 
   os::OpenFile& file() const { return file_; }
@@ -22,8 +24,12 @@ class RunRequest final : public StorageRequest {
   uint64_t end() const { return shape_.offset + shape_.size_bytes; }
   void set_call_bytes(uint64_t bytes) { shape_.call_bytes = bytes; }
 
-  /// Has the back end do it. Progress is told only the first time.
+  /// Has the back end or the unpacker do it.
   void perform();
+  /// For a request that has been done with others.
+  void finish(Result<Receipt> outcome);
+  /// Only the first time has an effect.
+  void tell_progress();
   void fail(Error cause) { outcome_ = std::move(cause); }
   const Result<Receipt>& outcome() const { return outcome_; }
   /// Whole once it has succeeded, if the call asks for checksums.

@@ -4,7 +4,7 @@
 
 #include "base/align.hpp"
 #include "base/mutex.hpp"
-#include "io/run_request.hpp"
+#include "io/unpacker.hpp"
 #include "os/thread.hpp"
 
 namespace headrace::io {
@@ -25,7 +25,7 @@ class StorageRun {
  public:
   StorageRun(const StorageCall& call, std::span<StorageWork> work) : call_(call), sets_(work.size()) {
     for (const StorageWork& one : work) {
-      threads_ = std::max(threads_, call.on_stream ? 1 : one.file->storage()->traits().parallel_requests);
+      threads_ = std::max(threads_, threads_for(*one.file));
       for (const Segment& segment : one.segments) total_bytes_ += segment.size_bytes();
     }
     for (size_t index = 0; index < work.size(); ++index) plan(work[index], sets_[index]);
@@ -50,25 +50,38 @@ class StorageRun {
  private:
   bool reads() const { return call_.direction == Direction::read; }
 
+  bool is_of_tiles() const { return call_.unpacker == nullptr; }
+
+  unsigned threads_for(const os::OpenFile& file) const {
+    if (call_.on_stream || is_of_tiles()) return 1;
+    const PackedFile* packed = PackedFile::of(file);
+    return packed != nullptr ? call_.unpacker->threads_for(*packed) : file.storage()->traits().parallel_requests;
+  }
+
   void plan(StorageWork& work, RequestSet& set) {
     const Storage::Traits& traits = work.file->storage()->traits();
     // A short read is cut finer, so that it still gets every thread.
     const uint64_t share_bytes = std::max(align_up(total_bytes_ / threads_, kMiB), kLeastCutBytes);
     const bool may_cut_finer = reads() && threads_ > 1 && traits.request_bytes != UINT64_MAX;
     const uint64_t step_bytes = may_cut_finer ? std::min(share_bytes, traits.request_bytes) : traits.request_bytes;
+    const PackedFile* packed = PackedFile::of(*work.file);
+    const auto size_of_request = [&](uint64_t offset, uint64_t end) {
+      if (packed != nullptr) return call_.unpacker->end_of_request(*packed, offset, end) - offset;
+      return std::min(end - offset, reads() ? step_bytes : step_bytes - offset % step_bytes);
+    };
 
     std::ranges::stable_sort(work.segments, {}, &Segment::offset);
     uint64_t call_bytes = 0;
     for (std::span<const Segment> rest = work.segments; !rest.empty();) {
-      const std::span run = join_segments(rest, join_rules_for(call_.direction, traits).most_gap_bytes, true);
+      const std::span run = join_segments(rest, join_rules_for(call_.direction, *work.file).most_gap_bytes, true);
       rest = rest.subspan(run.size());
       const uint64_t begin = run.front().offset;
       const uint64_t end = std::min(run.back().end(), traits.size_bytes);
       for (uint64_t offset = begin; offset < end;) {
-        const uint64_t size_bytes = std::min(end - offset, reads() ? step_bytes : step_bytes - offset % step_bytes);
+        const uint64_t size_bytes = size_of_request(offset, end);
         if (bytes_within(run, offset, offset + size_bytes) != 0) {
-          set.requests.push_back(
-              &requests_.emplace_back(call_, *work.file, run, StorageRequest::Shape{offset, size_bytes, end - begin}));
+          const StorageRequest::Shape shape{offset, size_bytes, end - begin, 0, false, is_of_tiles()};
+          set.requests.push_back(&requests_.emplace_back(call_, *work.file, run, shape));
           call_bytes += size_bytes;
         }
         offset += size_bytes;
@@ -94,11 +107,20 @@ class StorageRun {
 
   void perform(std::span<RequestSet* const> sets) {
     std::vector<std::pair<RequestSet*, RunRequest*>> tasks;
+    std::vector<RunRequest*> together;
     for (RequestSet* set : sets) {
-      for (RunRequest* request : set->requests) tasks.emplace_back(set, request);
+      for (RunRequest* request : set->requests) {
+        const bool joins = !is_of_tiles() && call_.unpacker->suits_one_transfer(*request);
+        joins ? together.push_back(request) : tasks.push_back({set, request});
+      }
     }
+    if (!together.empty()) call_.unpacker->perform_together(together);
     os::parallel_for(tasks.size(), threads_, [&](size_t index) { perform(*tasks[index].first, *tasks[index].second); });
-    if (reads()) std::ranges::for_each(sets, [](RequestSet* set) { verify(*set); });
+    for (RequestSet* set : sets) {
+      const auto failed = std::ranges::find_if(set->requests, [](const RunRequest* one) { return !one->outcome(); });
+      if (set->first_failed == nullptr && failed != set->requests.end()) set->first_failed = *failed;
+      if (reads() && !is_of_tiles()) verify(*set);
+    }
   }
 
   void perform(RequestSet& set, RunRequest& request) {
@@ -136,6 +158,7 @@ class StorageRun {
       const Result<Receipt>& done = request->outcome();
       if (done && call_.checksums != nullptr) request->checksums().add_to(*call_.checksums);
       uint64_t retries = done ? done->retries() + (set.repeated && request == set.requests.front() ? 1 : 0) : 0;
+      const Queue queue = done && !done->legs().empty() ? done->legs().front().queue : Queue::threads;
       slice_run(request->segments(), request->shape().offset, request->end(), [&](const Segment& part) {
         Result<Receipt>& outcome = call_.outcomes[part.range];
         if (!done) {
@@ -143,8 +166,7 @@ class StorageRun {
           return job.fail(done.error());
         }
         if (!outcome) return;
-        outcome->add(Leg{done->route(), done->reason(), Queue::threads, part.size_bytes()},
-                     done->detail(done->reason()));
+        outcome->add(Leg{done->route(), done->reason(), queue, part.size_bytes()}, done->detail(done->reason()));
         outcome->add_retries(std::exchange(retries, 0));
         outcome->set_verified(verified);
       });
@@ -161,9 +183,12 @@ class StorageRun {
 
 }  // namespace
 
-JoinRules join_rules_for(Direction direction, const Storage::Traits& traits) {
+JoinRules join_rules_for(Direction direction, const os::OpenFile& file) {
   if (direction == Direction::write) return {};
-  return {.most_gap_bytes = traits.join_below_bytes, .alone_bytes = traits.join_below_bytes};
+  // A long row is alone so that RDMA can reach it. Packed bytes go through scratch memory anyway.
+  const uint64_t join_below_bytes = file.storage()->traits().join_below_bytes;
+  return {.most_gap_bytes = join_below_bytes,
+          .alone_bytes = PackedFile::of(file) != nullptr ? UINT64_MAX : join_below_bytes};
 }
 
 void run_storage_requests(const StorageCall& call, std::span<StorageWork> work) { StorageRun(call, work).run(); }

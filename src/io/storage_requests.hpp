@@ -8,6 +8,8 @@
 
 namespace headrace::io {
 
+class Unpacker;
+
 /// The segments that a call has in one Storage.
 struct StorageWork {
   os::OpenFile* file = nullptr;
@@ -23,13 +25,17 @@ struct StorageCall {
   std::function<size_t(const Segment&)> group_of;
   /// Runs a job on a group's memory. Several threads may call it at once.
   std::function<void(size_t group, Job& job, const TransferOptions& options)> run_job;
+  /// As DeviceGroups::crc_on_gpu(). It may be empty.
+  std::function<std::optional<uint64_t>(size_t group, const CrcPolynomial&, ConstBuffer)> crc_on_gpu;
   /// A stream waits for it, so it may make no CUDA call, and has only this thread.
   bool on_stream = false;
   RangeChecksums* checksums = nullptr;  ///< Null unless the call asks for them.
+  /// Null if the call is the unpacker's own, for one run of tiles. That is one request, which its tiles verify.
+  Unpacker* unpacker = nullptr;
 };
 
 /// How to walk the ranges of a Storage.
-JoinRules join_rules_for(Direction direction, const Storage::Traits& traits);
+JoinRules join_rules_for(Direction direction, const os::OpenFile& file);
 
 /// Cuts the segments into requests, performs them side by side, has reads verified, and adds to the outcomes.
 void run_storage_requests(const StorageCall& call, std::span<StorageWork> work);

@@ -10,6 +10,7 @@
 
 namespace headrace::io {
 
+class GpuCodec;
 class PinnedRoute;
 
 /// What a transfer uses to move bytes between files and one device's memory.
@@ -20,6 +21,7 @@ struct TransferPath {
   Mover& mover;
   stats::Call& call;                    ///< Where progress shows.
   PinnedRoute* pinned_route = nullptr;  ///< If it has one.
+  GpuCodec* codec = nullptr;            ///< Null for the host, and where no CUDA call may be made.
 };
 
 /// Where to report bytes that have moved. Either may be null.

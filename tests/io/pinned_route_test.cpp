@@ -8,6 +8,7 @@
 #include "io/pin_estimate.hpp"
 #include "os/file_facts.hpp"
 #include "support/engine_fixture.hpp"
+#include "support/packed.hpp"
 #include "support/sim_gpu.hpp"
 
 namespace headrace::test {
@@ -67,13 +68,42 @@ TEST_P(PinnedCache, TakesRangesAtAnyOffsetAndLeavesTheirNeighboursAlone) {
   EXPECT_EQ(engine().stats().devices.back().staging_bytes, 0U) << "nothing stays pinned";
 }
 
-TEST_P(PinnedCache, StagesWhatIsColdOrMustPassTheCpu) {
+TEST_P(PinnedCache, StagesWhatIsCold) {
   SKIP_WITHOUT_DIRECT_IO();
   EXPECT_EQ(read_all(), data().size());
   EXPECT_EQ(read_all({.cache = CachePolicy::bypass}), 0U);
-  EXPECT_EQ(read_all({.checksum = true}), 0U);
   evict(file().name(), 2 * kWindowBytes);
   EXPECT_EQ(read_all(), 2 * kWindowBytes);
+}
+
+TEST_P(PinnedCache, TheGpuChecksumsRangesOfAnyLengthAndAlignment) {
+  machine().geometry.longest_kernel_delay = 10s;
+  const Memory memory = poisoned(data().size() + 100);
+  std::vector<ReadRange> ranges;
+  size_t at = 0;
+  for (const size_t size_bytes : {1, 2, 3, 4, 5, 127, 128, 129, 131, 4095, 4096, 4097, 300'001, 3'000'003}) {
+    ranges.push_back({file(), at, memory.buffer(at + 1, size_bytes)});
+    at += size_bytes;
+  }
+  const std::vector<Result<Receipt>> outcomes = engine().read(ranges, {.checksum = true});
+  for (size_t index = 0; const auto& [file, offset, buffer] : ranges) {
+    EXPECT_GT(pinned_bytes(outcomes[index]), buffer.size / 2);
+    EXPECT_EQ(outcomes[index++]->crc32(), crc32_of(slice(data(), offset, buffer.size))) << buffer.size;
+  }
+}
+
+TEST_P(PinnedCache, SendsPackedTilesToTheDecoder) {
+  machine().geometry.longest_kernel_delay = 10s;
+  const Bytes original = like_weights(Element::bf16, 5 * kWindowBytes, 1);
+  Packed packed = pack_on_host(original, Element::bf16);
+  const Memory memory = poisoned(original.size());
+  EXPECT_GT(pinned_bytes(engine().read(packed.view_of(file_with(packed.tiles), 0), 0, memory.buffer())),
+            4 * kWindowBytes);
+  EXPECT_TRUE(same_bytes(contents_of(memory), original));
+
+  packed.tiles[kWindowBytes + 5] ^= std::byte{1};
+  EXPECT_TRUE(
+      fails(engine().read(packed.view_of(file_with(packed.tiles), 0), 0, memory.buffer()), Errc::io_error, "damaged"));
 }
 
 TEST_P(PinnedCache, ALaterCallSeesWhatReplacedThePages) {

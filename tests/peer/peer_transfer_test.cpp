@@ -10,6 +10,7 @@
 #include "cufile/cufile.h"
 #include "peer/system_tree.hpp"
 #include "support/engine_fixture.hpp"
+#include "support/packed.hpp"
 #include "support/sim_gpu.hpp"
 
 namespace headrace::test {
@@ -274,7 +275,33 @@ TEST_P(PeerChoice, AFileThatIsNotServedIsStagedUnlessThatIsForbidden) {
   EXPECT_EQ(loads(), 0);
 }
 
-TEST_P(PeerChoice, AChecksumIsStagedUnlessThatIsForbidden) {
+TEST_P(PeerChoice, TheGpuChecksumsWhatWentByDma) {
+  const File file = direct_file();
+  const Memory memory = poisoned(kSize);
+  const Result<Receipt> read =
+      engine().read(file, kOffset, memory.buffer(), {.peer = PeerPolicy::require, .checksum = true});
+  EXPECT_EQ(bytes_by(read, Queue::vendor_library), kBody);
+  EXPECT_EQ(read->crc32(), crc32_of(slice(contents_of(file.name()), kOffset, kSize)));
+
+  const File target = file_with(data(), {.access = Access::read_write, .direct = true});
+  const Result<Receipt> written = engine().write(target, kOffset, memory.buffer(), {.checksum = true});
+  EXPECT_EQ(bytes_by(written, Queue::vendor_library), kBody);
+  EXPECT_EQ(written->crc32(), read->crc32());
+}
+
+TEST_P(PeerChoice, PackedTilesGoByDmaIntoScratchMemory) {
+  const Bytes original = like_weights(Element::bf16, 40 * kTileBytes, 1);
+  const Packed packed = pack_on_host(original, Element::bf16);
+  const File stored = file_with(packed.tiles, {.direct = true});
+  const Memory memory = poisoned(original.size());
+  const Receipt receipt = must(engine().read(packed.view_of(stored, 0), 0, memory.buffer()));
+  EXPECT_TRUE(same_bytes(contents_of(memory), original));
+  EXPECT_EQ(receipt.route(), Route::peer);
+  EXPECT_EQ(receipt.detail(receipt.reason()), "unpacked on the GPU");
+}
+
+TEST_P(PeerChoice, AChecksumThatTheGpuCannotComputeIsStagedUnlessThatIsForbidden) {
+  static_cast<SimGpu&>(gpu()).sim().faults().kernel_delay = std::chrono::milliseconds(20);
   const File file = direct_file();
   const Memory memory = poisoned(kSize);
   CudaStream stream = gpu().make_stream();

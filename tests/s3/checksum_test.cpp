@@ -4,6 +4,8 @@
 
 #include "s3/client/crc_combiner.hpp"
 #include "s3/object_fixture.hpp"
+#include "support/packed.hpp"
+#include "support/sim_gpu.hpp"
 
 namespace headrace::test {
 namespace {
@@ -60,6 +62,43 @@ TEST_P(VerifiedReads, DamageOnTheWayIsReadAgain) {
   EXPECT_TRUE(receipt.verified());
   EXPECT_EQ(receipt.retries(), 1);
   EXPECT_EQ(told_bytes, object.size());
+}
+
+// On a GPU, what came by token is summed where it lies.
+TEST_P(VerifiedReads, EveryCrcIsComputedOfBytesThatCameByToken) {
+  for (const s3::Checksum kind : {s3::Checksum::crc32, s3::Checksum::crc32c, s3::Checksum::crc64nvme}) {
+    wishes.checksum = kind;
+    new_client();
+    const s3::Object object = uploaded(kMiB + 13);
+    const Memory memory = poisoned(object.size() + 3);
+    const Receipt receipt = must(engine().read(object, 0, memory.buffer(3, object.size()), {.checksum = true}));
+    EXPECT_TRUE(receipt.verified() && receipt.route() == Route::tcp);
+    EXPECT_EQ(receipt.crc32(), crc32_of(sample(object.size())));
+    EXPECT_TRUE(mismatches(read(damaged_at(kMiB + 12))));
+  }
+  if (GetParam() == Target::simulated_gpu) {
+    EXPECT_GT(static_cast<SimGpu&>(gpu()).sim().counts().codec_kernels, 0U);
+  }
+}
+
+TEST_P(VerifiedReads, PackedTilesAreDecodedAndVerifiedOnEveryRoute) {
+  machine().geometry.longest_kernel_delay = std::chrono::seconds(10);
+  const Bytes original = like_weights(Element::bf16, 7 * kMiB, 1);
+  const Packed packed = pack_on_host(original, Element::bf16);
+  for (const auto& [tokens, route] : {std::pair(Tokens::taken, Route::tcp), {Tokens::refused, Route::http}}) {
+    change([&] {
+      store.tokens = tokens;
+      store.objects["key"] = text_of(packed.tiles);
+    });
+    new_client();
+    const Memory memory = poisoned(original.size());
+    const Receipt receipt = must(engine().read(packed.view_of(must(client().open(kUrl)), 0), 0, memory.buffer()));
+    EXPECT_TRUE(same_bytes(contents_of(memory), original));
+    EXPECT_TRUE(receipt.verified() && receipt.route() == route);
+    EXPECT_TRUE(receipt.detail(receipt.reason())
+                    .starts_with(device().is_gpu() ? "unpacked on the GPU" : "unpacked on the CPU"));
+    EXPECT_TRUE(mismatches(read(packed.view_of(damaged_at(kMiB), 0), 0, 2 * kMiB)));
+  }
 }
 
 TEST_P(VerifiedReads, HashesAreVerifiedToo) {

@@ -104,4 +104,7 @@ class SimDevice {
 /// The copy kernel, as kernel_abi.hpp describes it. Its blocks arrive and act in a seeded order.
 SimDevice::Step simulate_copy_kernel(SimDevice& device, const gpu::CopyKernelLaunch& launch);
 
+/// A kernel of codec_abi.hpp, with the CPU's codec in the place of the GPU's.
+void simulate_codec_kernel(SimDevice& device, gpu::CodecKernel kernel, const gpu::CodecLaunch& launch);
+
 }  // namespace headrace::test

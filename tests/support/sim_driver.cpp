@@ -145,6 +145,10 @@ class SimSession final : public gpu::Session {
     const Mark mark = mark_of(event) = std::make_shared<std::atomic<bool>>(idle);
     return idle ? Status() : push(stream, [mark] { return *mark = true; });
   }
+  Status wait(gpu::Stream stream, gpu::Event event) override {
+    const auto call = begin_call();
+    return push(stream, [mark = mark_of(event)] { return mark->load(); });
+  }
   Status record_default_streams(gpu::Event event) override { return record(event, nullptr); }
 
   Result<bool> has_happened(gpu::Event event) override {
@@ -234,6 +238,24 @@ class SimSession final : public gpu::Session {
     return push(stream, simulate_copy_kernel(device_, launch));
   }
 
+  Status load_codec_kernels() override {
+    const auto call = begin_call();
+    codec_loaded_ = !driver_.faults().kernels_fail_to_load;
+    return codec_loaded_ ? Status() : gpu_error("no kernel image for this GPU");
+  }
+
+  Status launch_codec_kernel(gpu::CodecKernel kernel, const gpu::CodecLaunch& launch, gpu::Stream stream) override {
+    const auto call = begin_call();
+    EXPECT_TRUE(codec_loaded_);
+    if (driver_.faults().codec_kernels_before_failure-- == 0) return gpu_error("the launch was refused");
+    ++driver_.counts().codec_kernels;
+    return push(stream, [=, &driver = driver_] {
+      if (driver.faults().kernels_must_queue) return false;
+      simulate_codec_kernel(driver.device(), kernel, launch);
+      return true;
+    });
+  }
+
   Status launch_host_function(gpu::HostFunction function, void* argument, gpu::Stream stream) override {
     const auto call = begin_call();
     return push(stream, [=] {
@@ -268,6 +290,7 @@ class SimSession final : public gpu::Session {
   std::vector<void*> allocations_;
   std::set<uint64_t> reached_;
   bool kernels_loaded_ = false;
+  bool codec_loaded_ = false;
   bool failed_ = false;
 };
 

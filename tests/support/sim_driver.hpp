@@ -25,6 +25,7 @@ class SimDriver final : public gpu::Driver {
     std::atomic<uint64_t> lockable_bytes = UINT64_MAX;
     std::atomic<int64_t> copies_before_failure = -1;  ///< That one copy fails. Negative for none.
     std::atomic<bool> kernels_fail_to_load = false;
+    std::atomic<int64_t> codec_kernels_before_failure = -1;
     std::atomic<bool> copy_kernels_fail_to_launch = false;
     std::atomic<bool> context_fails_at_next_copy_kernel = false;  ///< Which then never runs.
     std::atomic<bool> kernels_must_queue = false;  ///< As behind a long kernel of the program's. Copies still run.
@@ -38,6 +39,7 @@ class SimDriver final : public gpu::Driver {
   struct Counts {
     std::atomic<uint64_t> copies = 0;
     std::atomic<uint64_t> scatters = 0;
+    std::atomic<uint64_t> codec_kernels = 0;
     std::atomic<uint64_t> batches = 0;  ///< Of several copies.
     std::atomic<uint64_t> pinners = 0;
     std::atomic<uint64_t> copies_between_gpus = 0;

@@ -56,6 +56,7 @@ namespace headrace::gpu::cuda {
   X(cuStreamDestroy)                   \
   X(cuStreamGetCtx)                    \
   X(cuStreamSynchronize)               \
+  X(cuStreamWaitEvent)                 \
   X(cuStreamWriteValue32)              \
   X(cuThreadExchangeStreamCaptureMode) \
   X(cuUserObjectCreate)

@@ -7,18 +7,11 @@
 
 #include "base/align.hpp"
 #include "base/text.hpp"
+#include "gpu/cuda/module.hpp"
 #include "gpu/cuda/pinner.hpp"
 #include "os/mapping.hpp"
 #include "os/topology.hpp"
 #include "os/waiting.hpp"
-
-// The kernels, as the build compiled them.
-asm(".pushsection .rodata\n.balign 16\n.globl headrace_fatbin\n.hidden headrace_fatbin\nheadrace_fatbin:\n.incbin "
-    "\"" HEADRACE_FATBIN "\"\n.popsection");
-asm(".pushsection .rodata\n.globl headrace_ptx\n.hidden headrace_ptx\nheadrace_ptx:\n.incbin \"" HEADRACE_PTX
-    "\"\n.byte 0\n.popsection");
-extern "C" const unsigned char headrace_fatbin[];
-extern "C" const unsigned char headrace_ptx[];
 
 namespace headrace::gpu::cuda {
 namespace {
@@ -41,7 +34,8 @@ class CudaSession final : public Session {
     for (CUevent event : events_) api_.cuEventDestroy(event);
     for (CUstream stream : streams_) api_.cuStreamDestroy(stream);
     for (const CUdeviceptr memory : allocations_) api_.cuMemFree(memory);
-    if (module_ != nullptr) api_.cuModuleUnload(module_);
+    movers_.unload();
+    codec_.unload();
     api_.cuMemHostUnregister(page_.data());
   }
 
@@ -183,6 +177,10 @@ class CudaSession final : public Session {
     return api_.check(api_.cuEventRecord(event, stream), "cannot record a CUDA event");
   }
 
+  Status wait(Stream stream, Event event) override {
+    return api_.check(api_.cuStreamWaitEvent(stream, event, 0), "cannot queue a wait for a CUDA event");
+  }
+
   // The per-thread stream follows the legacy one. An event on the legacy stream would also wait for every other
   // blocking stream, and would break a capture on any of them.
   Status record_default_streams(Event event) override { return record(event, CU_STREAM_PER_THREAD); }
@@ -214,24 +212,18 @@ class CudaSession final : public Session {
                       "cannot copy between GPUs");
   }
 
-  Status load_kernels() override {
-    if (kernels_loaded_.load(std::memory_order_acquire)) return {};
-    const std::lock_guard lock(kernels_mutex_);
-    if (kernels_loaded_.load()) return {};
+  Status load_kernels() override { return movers_.load(); }
+  Status load_codec_kernels() override { return codec_.load(); }
 
-    CUresult result = module_ != nullptr ? CUDA_SUCCESS : api_.cuModuleLoadData(&module_, headrace_fatbin);
-    if (result != CUDA_SUCCESS) result = api_.cuModuleLoadData(&module_, headrace_ptx);
-    if (result == CUDA_SUCCESS) result = find_kernel(scatter_, "headrace_scatter");
-    if (result == CUDA_SUCCESS) result = find_kernel(copy_kernel_, "headrace_copy_kernel");
-    kernels_loaded_.store(result == CUDA_SUCCESS, std::memory_order_release);
-    return api_.check(result, "cannot load Headrace's kernels");
+  Status launch_codec_kernel(CodecKernel kernel, const CodecLaunch& arguments, Stream stream) override {
+    return launch(codec_[static_cast<size_t>(kernel)], kCodecBlocks, 1, kCodecThreads, &arguments, stream);
   }
 
   Status launch_scatter(const ScatterList& list, Stream stream) override {
     uint32_t largest = 1;
     for (const ScatterPiece& piece : std::span(list.pieces, list.count)) largest = std::max(largest, piece.size_bytes);
     const auto tiles = static_cast<unsigned>(divide_up(largest, kScatterTileBytes));
-    return launch(scatter_, list.count, tiles, kScatterThreads, &list, stream);
+    return launch(movers_[0], list.count, tiles, kScatterThreads, &list, stream);
   }
 
   // It is the scatter kernel with nothing to move, and so needs the same room.
@@ -257,7 +249,7 @@ class CudaSession final : public Session {
   }
 
   Status launch_copy_kernel(const CopyKernelLaunch& copy_kernel, Stream stream) override {
-    return launch(copy_kernel_, copy_kernel.blocks, 1, kCopyKernelThreads, &copy_kernel, stream);
+    return launch(movers_[1], copy_kernel.blocks, 1, kCopyKernelThreads, &copy_kernel, stream);
   }
 
   Status launch_host_function(HostFunction function, void* argument, Stream stream) override {
@@ -309,13 +301,6 @@ class CudaSession final : public Session {
   }
 #endif
 
-  CUresult find_kernel(CUfunction& kernel, const char* name) {
-    const CUresult result = api_.cuModuleGetFunction(&kernel, module_, name);
-    // Asking about it makes a lazy driver load it now, and not at a launch that a running copy kernel would hold up.
-    int registers = 0;
-    return result != CUDA_SUCCESS ? result : api_.cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel);
-  }
-
   Status launch(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned threads, const void* parameter,
                 Stream stream) {
     void* parameters = const_cast<void*>(parameter);
@@ -340,11 +325,10 @@ class CudaSession final : public Session {
     CUevent after = nullptr;
   } probe_;
 
-  std::mutex kernels_mutex_;
-  std::atomic<bool> kernels_loaded_ = false;
-  CUmodule module_ = nullptr;
-  CUfunction scatter_ = nullptr;
-  CUfunction copy_kernel_ = nullptr;
+  Module movers_{api_, Module::Image::movers, {"headrace_scatter", "headrace_copy_kernel"}};
+  // In the order of CodecKernel.
+  Module codec_{
+      api_, Module::Image::codec, {"headrace_decode", "headrace_encode", "headrace_compact", "headrace_checksum"}};
 };
 
 }  // namespace

@@ -26,6 +26,20 @@ void ExtentBuilder::append(std::span<const std::byte> bytes) {
   offset_ = end;
 }
 
+Status ExtentBuilder::compute_from(const StorageRequest& request) {
+  for (; next_ < extents_.size(); ++next_) {
+    Extent& extent = extents_[next_];
+    const std::optional<uint64_t> crc = request.crc_in_place(polynomial_of(kind_), extent.offset, extent.size_bytes);
+    if (!crc) {
+      offset_ = extent.offset;
+      return request.scan(offset_, extents_.back().end() - offset_,
+                          [&](std::span<const std::byte> bytes) { append(bytes); });
+    }
+    extent.crc = *crc;
+  }
+  return {};
+}
+
 CrcCombiner::CrcCombiner(StoredChecksum checksum)
     : checksum_(std::move(checksum)),
       kind_(crc_of(checksum_.algorithm)),

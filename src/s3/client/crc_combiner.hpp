@@ -27,6 +27,8 @@ class ExtentBuilder {
   ExtentBuilder(const StoredChecksum& checksum, uint64_t offset, std::span<const StorageRequest::Span> spans);
 
   void append(std::span<const std::byte> bytes);
+  /// In place of append(), for bytes that are in the request's memory already.
+  Status compute_from(const StorageRequest& request);
   /// Once all the bytes have come.
   std::span<const Extent> extents() const { return extents_; }
 

@@ -47,7 +47,7 @@ Result<Receipt> ObjectReader::perform(StorageRequest& request) {
       return read;
     });
   } else if (crc) {
-    taken = request.scan(shape.offset, shape.size_bytes, [&](std::span<const std::byte> bytes) { crc->append(bytes); });
+    taken = crc->compute_from(request);
   }
   if (!taken) return taken.error();
   if (crc) Verifier::keep_crc(request, *crc);

@@ -46,7 +46,8 @@ Verifier::Verifier(const Version& version, bool across_calls) : version_(version
 std::optional<ExtentBuilder> Verifier::start_crc(const StorageRequest& request) const {
   const StorageRequest::Shape& shape = request.shape();
   const bool may_be_whole = combiner() != nullptr || shape.call_bytes >= version_.size_bytes;
-  if (!may_be_whole || !version_.checksum || !can_combine(version_.checksum->algorithm)) return std::nullopt;
+  if (shape.is_self_checking || !may_be_whole || !version_.checksum || !can_combine(version_.checksum->algorithm))
+    return std::nullopt;
   // Across calls a gap must not count: it would vouch for the same bytes as another call gave them to the caller.
   if (combiner() != nullptr) return ExtentBuilder(*version_.checksum, shape.offset, request.dense_spans());
   return ExtentBuilder(*version_.checksum, shape.offset, {{StorageRequest::Span{shape.offset, shape.size_bytes}}});

@@ -103,6 +103,11 @@ uint64_t extend_crc(Crc kind, uint64_t so_far, std::span<const std::byte> bytes)
   return crc32_gzip_refl(static_cast<uint32_t>(so_far), for_isal(bytes), bytes.size());
 }
 
+CrcPolynomial polynomial_of(Crc kind) {
+  if (kind == Crc::crc64nvme) return {kNvme.polynomial, 64};
+  return {(kind == Crc::crc32 ? kGzip : kCastagnoli).polynomial, 32};
+}
+
 uint64_t combine_crcs(Crc kind, uint64_t first, uint64_t second, uint64_t second_size_bytes) {
   const auto shift = kind == Crc::crc64nvme ? shifted<kNvme>
                      : kind == Crc::crc32c  ? shifted<kCastagnoli>

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "base/pool.hpp"
+#include "headrace/backend.hpp"
+#include "io/kernel_delay.hpp"
+#include "io/machine.hpp"
+#include "staging/block.hpp"
+
+namespace headrace::io {
+
+/// What one CUDA context has for decoding, encoding and checksums, all made when first needed. Its kernels share one
+/// stream, so however many transfers there are, they take gpu::kCodecBlocks and one workspace. Thread-safe. The context
+/// must be current.
+class GpuCodec {
+ public:
+  /// With slots of 4 MiB, these and the workspace take 121 MiB at most.
+  static constexpr int kMostScratches = 24;
+
+  /// A list of tasks in pinned memory, and the events around the kernel that takes it.
+  struct Launch {
+    std::unique_ptr<staging::Block> block;
+    gpu::Event input_ready = nullptr;
+    gpu::Event done = nullptr;
+
+    gpu::TaskList& list() const { return *reinterpret_cast<gpu::TaskList*>(block->data()); }
+  };
+  using LaunchLease = Pool<Launch>::Lease;
+  /// A slot's worth of GPU memory, in which packed tiles wait to be decoded.
+  using ScratchLease = Pool<std::byte*>::Lease;
+
+  GpuCodec(gpu::Session& session, KernelDelay& kernel_delay, const staging::BlockSource& block_source,
+           const Geometry& geometry)
+      : session_(session), kernel_delay_(kernel_delay), block_source_(block_source), geometry_(geometry) {}
+
+  gpu::Session& session() const { return session_; }
+  uint64_t scratch_bytes() const { return geometry_.slot_bytes; }
+
+  /// False if the program's kernels keep ours waiting for so long that the CPU is quicker, or ours cannot be loaded. It
+  /// may take Geometry::longest_kernel_delay to find out.
+  bool runs_promptly();
+  Result<LaunchLease> lease_launch();
+  /// Empty if all are in use, or the GPU has no memory for another. It never waits.
+  ScratchLease try_lease_scratch();
+
+  // Each of these queues the first `task_count` tasks of the launch's list. After an error none of them is running.
+
+  /// `after` is a stream on which the tiles are arriving, or null if they have.
+  Status start_decoding(const Launch& launch, uint32_t task_count, gpu::Stream after);
+  /// The tiles go to `packed`, end to end.
+  Status start_encoding(const Launch& launch, uint32_t task_count, std::byte* packed);
+
+  /// Waits for a launch that has been started.
+  Status await(const Launch& launch);
+  /// The CRC of each buffer of GPU memory, or nothing if the CPU has to compute them.
+  std::optional<std::vector<uint64_t>> crcs_of(const CrcPolynomial& polynomial, std::span<const ConstBuffer> buffers);
+
+ private:
+  Status start(const Launch& launch, std::initializer_list<gpu::CodecKernel> kernels, gpu::CodecLaunch arguments,
+               gpu::Stream after);
+  Status set_up(bool with_workspace);
+
+  gpu::Session& session_;
+  KernelDelay& kernel_delay_;
+  const staging::BlockSource block_source_;
+  const Geometry& geometry_;
+  std::atomic<Deadline> held_up_until_{};
+  Pool<Launch> launches_;
+  Pool<std::byte*> scratches_;
+  std::atomic<int> scratch_count_ = 0;
+
+  std::mutex mutex_;  // Guards these two, and keeps the kernels of one launch together.
+  gpu::Stream stream_ = nullptr;
+  void* workspace_ = nullptr;
+};
+
+/// Of the CRC-32 that tiles and Options::checksum use.
+inline constexpr CrcPolynomial kGzipPolynomial{0xedb88320, 32};
+
+}  // namespace headrace::io

@@ -1,0 +1,54 @@
+#pragma once
+
+// Performs the requests that a call has to packed files. Each is a run of whole tiles that fits in a slot.
+//
+//   a file, into a GPU     jobs of one ordinary transfer, whose stages or pinned windows go to a GpuDecoder
+//   an object, or by DMA   read into GPU scratch memory by any route, then decoded; a thread for each request
+//   all others             read into host memory, then decoded as the request is filled; a thread for each request
+
+#include "io/device_groups.hpp"
+#include "io/packed_file.hpp"
+#include "io/run_request.hpp"
+#include "io/tile_run.hpp"
+
+namespace headrace::io {
+
+/// It borrows its arguments. Thread-safe.
+class Unpacker {
+ public:
+  Unpacker(Runtime& runtime, const DeviceGroups& groups, const TransferOptions& options, bool on_stream);
+
+  /// Where a request that begins at `offset` should end, at `end` or before.
+  uint64_t end_of_request(const PackedFile& file, uint64_t offset, uint64_t end) const;
+  /// How many of a file's requests to perform at once.
+  unsigned threads_for(const PackedFile& file) const;
+
+  /// Whether the request is one for perform_together().
+  bool suits_one_transfer(const RunRequest& request) const;
+  void perform_together(std::span<RunRequest* const> requests);
+  Result<Receipt> perform(RunRequest& request);
+
+ private:
+  /// The group whose GPU may decode the request, if there is one.
+  std::optional<size_t> gpu_group_of(const RunRequest& request) const;
+  uint64_t most_run_bytes(const PackedFile& file) const;
+  void perform_in_group(size_t group, std::vector<RunRequest*> requests);
+  /// Returns the requests that are left for the CPU.
+  std::vector<RunRequest*> run_one_transfer(size_t group, std::span<RunRequest* const> requests) const;
+  /// False if it is left for the CPU.
+  bool unpack_on_gpu(size_t group, const PackedFile& file, TileRun& run);
+  void unpack_on_cpu(const PackedFile& file, TileRun& run, RunRequest& request);
+  /// Reads a run's packed bytes into the memory of a group, or else of the host.
+  void read_run(const PackedFile& file, TileRun& run, std::byte* memory, std::optional<size_t> group);
+  Result<Receipt> outcome_of(const RunRequest& request, const TileRun& run, std::string_view where) const;
+
+  Runtime& runtime_;
+  const DeviceGroups& groups_;
+  TransferOptions options_;  // For reading packed bytes, which count towards no progress and no checksum.
+  const bool on_stream_;
+  const bool needs_checksums_;
+  const uint64_t slot_bytes_;
+  Pool<os::Mapping> host_buffers_;
+};
+
+}  // namespace headrace::io
