@@ -66,6 +66,7 @@ TEST_P(VerifiedReads, DamageOnTheWayIsReadAgain) {
 
 // On a GPU, what came by token is summed where it lies.
 TEST_P(VerifiedReads, EveryCrcIsComputedOfBytesThatCameByToken) {
+  change([&] { store.tokens = Tokens::taken; });
   for (const s3::Checksum kind : {s3::Checksum::crc32, s3::Checksum::crc32c, s3::Checksum::crc64nvme}) {
     wishes.checksum = kind;
     new_client();
