@@ -11,9 +11,13 @@
 // No file is trusted. A damaged one is Errc::invalid_argument with the system error EBADMSG, and the message has the
 // cause. An object that does not match its checksum gives an error for which is_checksum_mismatch() holds.
 //
+// A file may be packed: see pack(). It is known by its content and read like any other, with the offsets and sizes of
+// its original. Damage to its tiles or their index is an error for which is_checksum_mismatch() holds too.
+//
 // A name is a path or a URL. With no `backend`, each has Backend::of(name); pass s3::Client::backend() to reach the
 // store of a client of your own.
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,6 +28,7 @@
 
 #include "headrace/backend.hpp"
 #include "headrace/engine.hpp"
+#include "headrace/units.hpp"
 
 namespace headrace::safetensors {
 
@@ -66,6 +71,9 @@ HEADRACE_API Result<uint64_t> header_bytes(std::string_view start, uint64_t file
 /// `start` holds at least header_bytes().
 HEADRACE_API Result<Header> parse_header(std::string_view start, uint64_t file_bytes);
 
+/// Whether a file that starts with these 8 bytes or more is packed. The two functions above refuse such a file.
+HEADRACE_API bool is_packed(std::string_view start);
+
 /// For each tensor's name, the file that holds it. Those are relative paths that stay inside the index's folder.
 using Index = std::map<std::string, std::string>;
 HEADRACE_API Result<Index> parse_index(std::string_view text);
@@ -90,6 +98,7 @@ struct Shard {
   /// Tells it from others that have had its name: a file's size and modification time, or an object's ETag. Empty if
   /// the server gave none.
   std::string version;
+  bool is_packed = false;
 };
 
 struct Request {
@@ -162,5 +171,40 @@ HEADRACE_API Result<Layout> lay_out(std::span<const Entry> entries, const std::o
 HEADRACE_API Status save(const Engine& engine, const std::string& path, std::span<const Entry> entries,
                          const std::optional<Metadata>& metadata = std::nullopt, const Options& options = {},
                          const std::shared_ptr<Backend>& backend = nullptr);
+
+// Packing.
+
+struct PackOptions {
+  Device device;  ///< It holds the bytes on their way, and does the work. Every device gives the same file.
+  /// How much of the original is handled at a time, at least kTileBytes. It does not change the file either. A call
+  /// takes five times as much of the device's memory, and for an object's upload up to a part for each connection more.
+  uint64_t window_bytes = 64 * kMiB;
+  /// If set, it makes the empty draft for a destination that is a path, as DraftFolder::create() does.
+  std::function<Result<std::unique_ptr<Backend::Draft>>()> create_file;
+};
+
+/// What pack() or unpack() did.
+struct PackReceipt {
+  uint64_t source_bytes = 0;
+  uint64_t original_bytes = 0;  ///< The same as source_bytes, unless the source was packed.
+  uint64_t written_bytes = 0;
+};
+
+/// Writes one safetensors file again, smaller and with no loss. docs/packing.md says who can read the result. A source
+/// that is packed already is verified, and packed anew from its original.
+///
+/// The destination appears as with save(), and only if the source has not changed meanwhile. It may be the source. A
+/// new file gets the source's permissions. An object's size must be known before its upload, so for a URL the source is
+/// read and packed twice. `backend` is for whichever names are URLs.
+///
+/// Options::on_progress is called on this thread, with counts that add up to the source's size.
+HEADRACE_API Result<PackReceipt> pack(const Engine& engine, const std::string& source, const std::string& destination,
+                                      const PackOptions& packing = {}, const Options& options = {},
+                                      const std::shared_ptr<Backend>& backend = nullptr);
+/// Writes the original of a packed file, byte for byte, in the same way but in one pass. A safetensors file that is not
+/// packed is copied.
+HEADRACE_API Result<PackReceipt> unpack(const Engine& engine, const std::string& source, const std::string& destination,
+                                        const PackOptions& packing = {}, const Options& options = {},
+                                        const std::shared_ptr<Backend>& backend = nullptr);
 
 }  // namespace headrace::safetensors

@@ -36,6 +36,20 @@ std::optional<Dtype> parse_dtype(std::string_view text) {
   return static_cast<Dtype>(found - kDtypes.begin());
 }
 
+uint64_t read_u64(std::string_view bytes) {
+  uint64_t number = 0;
+  for (size_t i = 0; i < sizeof number; ++i) number |= uint64_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
+  return number;
+}
+
+std::string u64_bytes(uint64_t number) {
+  std::string bytes;
+  for (size_t i = 0; i < sizeof number; ++i) bytes += static_cast<char>(number >> (8 * i));
+  return bytes;
+}
+
+bool is_packed(std::string_view start) { return start.starts_with(kPackedMagic); }
+
 Error damaged(std::string cause) { return {Errc::invalid_argument, std::move(cause), EBADMSG}; }
 
 std::string shown(std::string_view name) {
@@ -72,6 +86,7 @@ std::optional<Error> recognise_impostor(std::string_view start) {
     return damaged("it is a web page, probably the error of a failed download");
   }
   if (start.starts_with("PK\3\4")) return damaged("it is a ZIP archive, such as torch.save writes");
+  if (is_packed(start)) return damaged("it is a packed file, where a plain one is needed");
   if (start.starts_with("GGUF")) return damaged("it is a GGUF file");
   // A length may begin with that byte too, but then it ends in zeros.
   if (text.starts_with('{') && text.find('\0') == std::string::npos) {

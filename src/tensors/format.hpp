@@ -9,6 +9,12 @@ namespace headrace::safetensors {
 /// A file starts with the length of its JSON, as a little-endian number of this many bytes.
 inline constexpr uint64_t kLengthBytes = 8;
 inline constexpr std::string_view kMetadataKey = "__metadata__";
+/// A packed file starts with this instead. As a length it is over 10^17, so every other reader refuses the file.
+inline constexpr std::string_view kPackedMagic = "\x89HRPACK\n";
+
+/// The number in the first 8 bytes, whose lowest comes first.
+uint64_t read_u64(std::string_view bytes);
+std::string u64_bytes(uint64_t number);
 
 /// The error for a file that breaks the format.
 Error damaged(std::string cause);

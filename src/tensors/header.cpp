@@ -147,8 +147,7 @@ Result<uint64_t> header_bytes(std::string_view start, uint64_t file_bytes) {
   if (start.size() < kLengthBytes || file_bytes < kLengthBytes) {
     return damaged(file_bytes == 0 ? "the file is empty" : "the file is cut short: it ends inside its first 8 bytes");
   }
-  uint64_t length = 0;
-  for (size_t i = 0; i < kLengthBytes; ++i) length |= uint64_t{static_cast<unsigned char>(start[i])} << (8 * i);
+  const uint64_t length = read_u64(start);
   if (length <= kMaxHeaderBytes && length <= file_bytes - kLengthBytes) return kLengthBytes + length;
 
   if (const std::optional<Error> impostor = recognise_impostor(start)) return *impostor;

@@ -157,7 +157,7 @@ Result<Layout> lay_out(std::span<const Entry> entries, const std::optional<Metad
   if (length > kMaxHeaderBytes) {
     return Error{Errc::invalid_argument, "cannot save a header of " + format_size(length) + ", which no reader takes"};
   }
-  for (size_t i = 0; i < kLengthBytes; ++i) header[i] = static_cast<char>(length >> (8 * i));
+  header.replace(0, kLengthBytes, u64_bytes(length));
   return layout;
 }
 

@@ -4,8 +4,14 @@
 #include <functional>
 #include <map>
 
+#include "base/text.hpp"
+#include "tensors/packed_file.hpp"
+
 namespace headrace::safetensors {
 namespace {
+
+// Holds the whole header of most shards, so that they cost one request.
+constexpr uint64_t kFirstReadBytes = 64 * kKiB;
 
 // Each may take two descriptors, and several reads may be running.
 constexpr size_t kMostReopened = 32;
@@ -33,33 +39,39 @@ class ShardCall {
     const ShardRange& first = neighbours.front();
     const Result<RangeList::SourceId> source = source_for(first.shard);
     if (!source) return source.error();
-    if (neighbours.size() == 1) return list_.add_array(*source, first.stored, first.memory);
-    add_joined(*source, neighbours);
+    if (neighbours.size() > 1) {
+      add_joined(*source, neighbours);
+    } else if (Status added = list_.add_array(*source, first.stored, first.memory); !added) {
+      return added;
+    }
+    shard_of_range_.resize(list_.size(), first.shard);
     return {};
   }
 
   Status run() const {
-    for (const Result<Receipt>& outcome : engine_.read(list_, options_)) {
-      if (!outcome) return outcome.error();
+    const std::vector<Result<Receipt>> outcomes = engine_.read(list_, options_);
+    for (size_t range = 0; range < outcomes.size(); ++range) {
+      const ShardFile* shard = shard_of_range_[range];
+      if (!outcomes[range]) return shard->true_cause(sources_.at(shard).handle, outcomes[range].error());
     }
     for (const auto& [shard, source] : sources_) {
-      if (Status same = shard->check_unchanged(source.file); !same) return same;
+      if (Status same = shard->check_unchanged(source.handle); !same) return same;
     }
     return {};
   }
 
  private:
   struct OpenSource {
-    File file;
+    ShardFile::Handle handle;
     RangeList::SourceId id;
   };
 
   Result<RangeList::SourceId> source_for(const ShardFile* shard) {
     if (const auto known = sources_.find(shard); known != sources_.end()) return known->second.id;
-    const Result<File> file = shard->file(stop_of(options_));
-    if (!file) return file.error();
+    const Result<ShardFile::Handle> handle = shard->handle(engine_, options_);
+    if (!handle) return handle.error();
     reopened_ += shard->is_open() ? 0 : 1;
-    return sources_.emplace(shard, OpenSource{*file, list_.add_source(*file)}).first->second.id;
+    return sources_.emplace(shard, OpenSource{*handle, list_.add_source(handle->contents)}).first->second.id;
   }
 
   /// Each range costs the GPU a copy of its own, so neighbours in one allocation become one range.
@@ -85,6 +97,7 @@ class ShardCall {
   const Options& options_;
   RangeList list_;
   std::map<const ShardFile*, OpenSource> sources_;
+  std::vector<const ShardFile*> shard_of_range_;
   size_t reopened_ = 0;
 };
 
@@ -104,5 +117,39 @@ Status read_shards(const Engine& engine, std::span<const ShardRange> ranges, Opt
   }
   return {};
 }
+
+Status read_up_to(const Engine& engine, const ShardFile& file, uint64_t end, std::string& start,
+                  const Options& options) {
+  const size_t offset = start.size();
+  if (end <= offset) return {};
+  start.resize(end);
+  const ShardRange range{&file, {offset, end - offset, end - offset, 1}, {start.data() + offset, end - offset}};
+  return read_shards(engine, {&range, 1}, options);
+}
+
+Result<Header> read_header(const Engine& engine, ShardFile& file, const Url& path, const Options& options) {
+  std::string start;
+  const auto read_start = [&] {
+    start.clear();
+    return read_up_to(engine, file, std::min(kFirstReadBytes, file.size_bytes()), start, options);
+  };
+  Status status = read_start();
+  if (status && is_packed(start) && !file.is_packed()) {
+    status = check_preamble(start);
+    if (!status) return cannot_load(path, status.error());
+    status = file.open_as_packed(engine, options);
+    if (status) status = read_start();
+  }
+  if (!status) return status.error();
+
+  const Result<uint64_t> size = header_bytes(start, file.size_bytes());
+  if (!size) return cannot_load(path, size.error());
+  if (const Status read = read_up_to(engine, file, *size, start, options); !read) return read.error();
+  Result<Header> header = parse_header(start, file.size_bytes());
+  if (!header) return cannot_load(path, header.error());
+  return header;
+}
+
+Error cannot_load(const Url& path, const Error& cause) { return within("cannot load " + path.printable(), cause); }
 
 }  // namespace headrace::safetensors

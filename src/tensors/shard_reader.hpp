@@ -16,4 +16,13 @@ struct ShardRange {
 /// opened again. A file that has changed since it was first opened is an error.
 Status read_shards(const Engine& engine, std::span<const ShardRange> ranges, Options options);
 
+/// Extends `start`, which holds the first bytes of the file.
+Status read_up_to(const Engine& engine, const ShardFile& file, uint64_t end, std::string& start,
+                  const Options& options);
+
+/// Reads and checks the header. A file that turns out to be packed is opened as such, and gives that of its original.
+Result<Header> read_header(const Engine& engine, ShardFile& file, const Url& path, const Options& options);
+
+Error cannot_load(const Url& path, const Error& cause);
+
 }  // namespace headrace::safetensors

@@ -15,13 +15,8 @@
 namespace headrace::safetensors {
 namespace {
 
-// Holds the whole header of most shards, so that they cost one request.
-constexpr uint64_t kFirstReadBytes = 64 * kKiB;
-
 // A header costs a trip to storage, and some 5 us for each tensor. A large model has a hundred of them.
 constexpr unsigned kMostHeaderThreads = 16;
-
-Error cannot_load(const Url& path, const Error& cause) { return within("cannot load " + path.printable(), cause); }
 
 struct IndexFile {
   Url path;
@@ -91,7 +86,8 @@ class Surveyor {
         tensor.shard = survey.shards.size();
         survey.tensors.push_back(std::move(tensor));
       }
-      survey.shards.push_back({shard.path.printable(), std::move(shard.header->metadata), shard.file.version()});
+      survey.shards.push_back(
+          {shard.path.printable(), std::move(shard.header->metadata), shard.file.version(), shard.file.is_packed()});
       survey.files.push_back(std::move(shard.file));
     }
     return survey;
@@ -155,7 +151,7 @@ class Surveyor {
       return cannot_load(path, damaged("an index may have at most " + std::to_string(kMaxHeaderBytes) + " bytes"));
     }
     std::string text;
-    if (const Status read = read_up_to(*file, file->size_bytes(), text); !read) return read.error();
+    if (const Status read = read_up_to(engine_, *file, file->size_bytes(), text, options_); !read) return read.error();
     Result<Index> index = parse_index(text);
     if (!index) return cannot_load(path, index.error());
     return &indexes_.emplace_back(IndexFile{path, std::move(*index)});
@@ -214,8 +210,8 @@ class Surveyor {
     return header;
   }
 
-  Result<Header> header_of(const FoundShard& shard) const {
-    Result<Header> header = read_header(shard.path, shard.file);
+  Result<Header> header_of(FoundShard& shard) const {
+    Result<Header> header = read_header(engine_, shard.file, shard.path, options_);
     if (!header || shard.named_by == nullptr) return header;
     const Status kept = hold_to_index(*header, shard.name, shard.promised, shard.named_by->index);
     if (!kept) return cannot_load(shard.named_by->path, kept.error());
@@ -241,28 +237,6 @@ class Surveyor {
     const auto is_present = [&](std::string_view name) { return std::ranges::binary_search(present, name); };
     const std::string_view missing = *std::ranges::find_if_not(promised, is_present);
     return damaged("the index puts tensor " + shown(missing) + " in " + shown(shard) + ", which does not have it");
-  }
-
-  Result<Header> read_header(const Url& path, const ShardFile& file) const {
-    std::string start;
-    if (const Status read = read_up_to(file, std::min(kFirstReadBytes, file.size_bytes()), start); !read) {
-      return read.error();
-    }
-    const Result<uint64_t> size = header_bytes(start, file.size_bytes());
-    if (!size) return cannot_load(path, size.error());
-    if (const Status read = read_up_to(file, *size, start); !read) return read.error();
-    Result<Header> header = parse_header(start, file.size_bytes());
-    if (!header) return cannot_load(path, header.error());
-    return header;
-  }
-
-  /// Extends `start`, which holds the first bytes of the file.
-  Status read_up_to(const ShardFile& file, uint64_t end, std::string& start) const {
-    const size_t offset = start.size();
-    if (end <= offset) return {};
-    start.resize(end);
-    const ShardRange range{&file, {offset, end - offset, end - offset, 1}, {start.data() + offset, end - offset}};
-    return read_shards(engine_, {&range, 1}, options_);
   }
 
   const Engine& engine_;

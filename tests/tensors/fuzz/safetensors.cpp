@@ -1,13 +1,16 @@
-// Takes its input for a file, for the JSON of a header, and for an index. Whatever is accepted must be safe to load.
+// Takes its input for a file, plain or packed, for the JSON of a header, and for an index. Whatever is accepted must be
+// safe to load. tests/tensors/golden has a seed.
 //
 //     clang++-22 -std=c++20 -O1 -fsanitize=fuzzer,address,undefined -DFMT_HEADER_ONLY -Iinclude -Isrc
-//         tests/tensors/fuzz/safetensors.cpp src/tensors/{format,header,index,json,plan}.cpp
-//         src/base/{encoding,printable,text}.cpp
+//         tests/tensors/fuzz/safetensors.cpp src/tensors/{format,header,index,json,packed_file,plan}.cpp
+//         src/base/{encoding,printable,text}.cpp -Lbuild/dev/lib -Wl,-rpath,build/dev/lib -lheadrace
 
 #include "headrace/safetensors.hpp"
 
 #include <cstdlib>
 #include <filesystem>
+
+#include "tensors/packed_file.hpp"
 
 namespace {
 
@@ -43,6 +46,19 @@ void check_file(std::string_view start, uint64_t file_bytes) {
   insist(end == file_bytes);
 }
 
+void check_packed(std::string_view file) {
+  if (!st::is_packed(file)) return;
+  insist(!st::header_bytes(file, UINT64_MAX));
+  if (!st::check_preamble(file)) return;
+  const std::string_view end = file.substr(file.size() - std::min<size_t>(file.size(), st::kFooterBytes));
+  const headrace::Result<st::Footer> footer = st::parse_footer(end, file.size());
+  if (!footer) return;
+  insist(footer->tiles_bytes < file.size() && footer->index_bytes < file.size());
+  insist(footer->index_offset() + footer->index_bytes + st::kFooterBytes == file.size());
+  const auto index = st::parse_tile_index(file.substr(footer->index_offset(), footer->index_bytes), *footer);
+  insist(!index || index->packed_bytes() == footer->tiles_bytes);
+}
+
 void check_index(std::string_view text) {
   const headrace::Result<st::Index> index = st::parse_index(text);
   if (!index) return;
@@ -57,6 +73,7 @@ void check_index(std::string_view text) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   check_file(input, size);
+  check_packed(input);
   check_index(input);
 
   // With the right length in front, a change of the text is not refused for that alone.
