@@ -29,6 +29,7 @@ std::string_view advice(const Error& error) {
   if (is_checksum_mismatch(error) && is_about_object(error)) {
     return "the object is damaged in the store, or on the way from it; upload it again from a good copy";
   }
+  if (is_checksum_mismatch(error)) return "the file is damaged; get it again from a good copy";
   if (const auto hint = advice_on_object(error.code); hint && is_about_object(error)) return *hint;
   switch (error.system_error) {
     case EFBIG: return "raise the limit on file size (ulimit -f), or use a file system that takes larger files";

@@ -63,6 +63,8 @@ class Command {
 
 std::unique_ptr<Command> make_load();
 std::unique_ptr<Command> make_copy();
+std::unique_ptr<Command> make_pack();
+std::unique_ptr<Command> make_unpack();
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_serve();
 std::unique_ptr<Command> make_doctor();

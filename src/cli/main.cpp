@@ -12,8 +12,8 @@
 namespace headrace::cli {
 namespace {
 
-constexpr std::array kCommands = {make_load,  make_copy, make_run,   make_bench,
-                                  make_stats, make_top,  make_serve, make_doctor};
+constexpr std::array kCommands = {make_load,  make_copy,  make_pack, make_unpack, make_run,
+                                  make_bench, make_stats, make_top,  make_serve,  make_doctor};
 
 /// The program as a whole. dispatch() takes its options.
 Usage program_usage() {

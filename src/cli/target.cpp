@@ -25,13 +25,18 @@ Status check_host_memory(uint64_t size_bytes) {
 }  // namespace
 
 std::vector<Option> TransferFlags::options() {
-  return {
-      {"--device", "DEVICE", "auto (default: the first GPU, or else the host), cpu or cuda:N",
-       store(device, device_or_auto)},
-      {"--cache", "POLICY", "auto (default), keep (fill the page cache) or bypass (go around it)",
-       store(cache, parse_cache_policy)},
-      flag("--sha256", "Print the digest of the bytes as they lie in that memory", sha256),
-  };
+  return {device_option(), cache_option(),
+          flag("--sha256", "Print the digest of the bytes as they lie in that memory", sha256)};
+}
+
+Option TransferFlags::device_option() {
+  return {"--device", "DEVICE", "auto (default: the first GPU, or else the host), cpu or cuda:N",
+          store(device, device_or_auto)};
+}
+
+Option TransferFlags::cache_option() {
+  return {"--cache", "POLICY", "auto (default), keep (fill the page cache) or bypass (go around it)",
+          store(cache, parse_cache_policy)};
 }
 
 Result<Target> Target::choose(const TransferFlags& flags) {

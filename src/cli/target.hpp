@@ -1,6 +1,6 @@
 #pragma once
 
-// What `load` and `copy` have in common: their options, and the device that those come to.
+// What `load`, `copy` and `pack` have in common: their options, and the device that those come to.
 
 #include <optional>
 #include <string>
@@ -18,6 +18,8 @@ struct TransferFlags {
 
   /// --device, --cache and --sha256, which set these members.
   std::vector<Option> options();
+  Option device_option();
+  Option cache_option();
 };
 
 /// The engine, and the device that the flags come to.

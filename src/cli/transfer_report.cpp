@@ -28,6 +28,14 @@ void Report::add_totals(uint64_t bytes, double seconds) {
   if (!remark.empty()) members_.emplace_back(target_.device.is_gpu() ? "gpu_name" : "no_gpu_reason", remark);
 }
 
+void Report::add_packing(const PackedSizes& sizes) {
+  const double ratio = static_cast<double>(sizes.packed_bytes) / static_cast<double>(sizes.original_bytes);
+  console_.field("ratio", fmt::format("{:.3f}: {} packed, {} unpacked", ratio, format_size(sizes.packed_bytes),
+                                      format_size(sizes.original_bytes)));
+  std::ranges::move(sizes.to_json(), std::back_inserter(members_));
+  members_.emplace_back("ratio", ratio);
+}
+
 void Report::add_holes(uint64_t bytes) {
   if (bytes > 0) console_.field("holes", format_size(bytes) + ", which did not have to move");
   members_.emplace_back("hole_bytes", bytes);

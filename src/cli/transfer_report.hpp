@@ -3,6 +3,7 @@
 #include <string>
 
 #include "cli/console.hpp"
+#include "cli/conversion.hpp"
 #include "cli/target.hpp"
 
 namespace headrace::cli {
@@ -14,6 +15,8 @@ class Report {
       : console_(console), target_(target), members_(std::move(members)) {}
 
   void add_totals(uint64_t bytes, double seconds);
+  /// Both sizes and their ratio.
+  void add_packing(const PackedSizes& sizes);
   void add_holes(uint64_t bytes);
   void add_legs(std::string_view label, std::string key, const Receipt& receipt);
   /// Whether an object's checksum vouches for the bytes.

@@ -112,17 +112,12 @@ class Copy final : public Command {
 
  private:
   std::vector<Option> options() {
-    const auto pattern = [this](std::string name, std::string help, PathFilter::Action action) {
-      const auto take = [this, action](const std::string& text) { return tree_.filter.add(action, text); };
-      return Option{std::move(name), "PATTERN", std::move(help), take, /*takes_many=*/false, /*repeatable=*/true};
-    };
     std::vector<Option> options = {
-        flag("-r,--recursive", "Copy folders and s3:// prefixes, with all that is in them", tree_.recursive),
-        pattern("--include", "Copy the paths that match, such as '*.safetensors'", PathFilter::Action::include),
-        pattern("--exclude", "Leave out the paths that match", PathFilter::Action::exclude),
-        flag("--dry-run", "Tell what would be copied, and change nothing", tree_.dry_run),
-        {"--jobs", "N", fmt::format("How many files to copy at once (default: {})", tree_.jobs),
-         store(tree_.jobs, count_up_to(kMostCopyJobs))}};
+        flag("-r,--recursive", "Copy folders and s3:// prefixes, with all that is in them", tree_.recursive)};
+    std::ranges::move(tree_.filter_options(), std::back_inserter(options));
+    options.push_back(flag("--dry-run", "Tell what would be copied, and change nothing", tree_.dry_run));
+    options.push_back({"--jobs", "N", fmt::format("How many files to copy at once (default: {})", tree_.jobs),
+                       store(tree_.jobs, count_up_to(kMostCopyJobs))});
     std::ranges::move(flags_.options(), std::back_inserter(options));
     return options;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "base/stop.hpp"
 #include "cli/output.hpp"
@@ -15,6 +16,17 @@ namespace {
 constexpr unsigned kMostLargeFiles = 4;
 constexpr uint64_t kSharedSyncBytes = 4 * kMiB;
 constexpr uint64_t kFirstComparedBytes = kMiB;
+
+class HeldTurn {
+ public:
+  explicit HeldTurn(std::counting_semaphore<>& turns) : turns_(turns) { turns_.acquire(); }
+  HeldTurn(const HeldTurn&) = delete;
+  HeldTurn& operator=(const HeldTurn&) = delete;
+  ~HeldTurn() { turns_.release(); }
+
+ private:
+  std::counting_semaphore<>& turns_;
+};
 
 class FileCopy {
  public:
@@ -43,6 +55,9 @@ class FileCopy {
   Status settle() {
     // A listing has told an object's size, so one that is skipped is never opened.
     if (Status opened = item_.listed_etag ? Status() : open_source(); !opened) return opened;
+    const Result<bool> converts = is_for_conversion();
+    if (!converts) return converts.error();
+    if (*converts) return convert();
     const bool present = is_s3(destination()) ? keeps_object() : keeps_file();
     if (context_.stop.stop_requested()) return stop_error(Errc::cancelled);
     if (present || context_.dry_run) {
@@ -75,6 +90,37 @@ class FileCopy {
     const auto object = client ? client->open_listed(entry, options_) : client.error();
     if (!object) return object.error();
     return Input::of_object(item_.source, *object);
+  }
+
+  /// A file is one if a loader would look at it, so that a broken one is an error and not copied in silence. To be
+  /// unpacked, it is enough that it is packed.
+  Result<bool> is_for_conversion() {
+    if (context_.conversion == nullptr) return false;
+    const std::string name = std::filesystem::path(item_.name).filename();
+    if (name.ends_with(".safetensors") && !name.starts_with('.')) return true;
+    std::string start(sizeof(uint64_t), '\0');
+    if (context_.conversion->kind == Conversion::Kind::pack || outcome().size_bytes <= start.size()) return false;
+    if (Status opened = open_source(); !opened) return opened.error();
+    const Result<Receipt> read = context_.target.engine.read(input_->file, 0, {start.data(), start.size()}, options_);
+    if (!read) return read.error();
+    return safetensors::is_packed(start);
+  }
+
+  Status convert() {
+    const auto create_file = [&]() -> Result<std::unique_ptr<Backend::Draft>> {
+      auto draft = context_.destination.folder()->create(item_.name, input_ ? input_->permissions() : DEFFILEMODE);
+      if (!draft) return draft.error();
+      return *std::move(draft);
+    };
+    const auto count = [&](uint64_t bytes) { static_cast<void>(progress_.update(progress_.done_bytes() + bytes)); };
+    const HeldTurn turn(context_.conversion_turns);
+    if (context_.stop.stop_requested()) return stop_error(Errc::cancelled);
+    const Result<PackedSizes> sizes =
+        context_.conversion->run(item_.source, destination(), options_.stop, count, create_file);
+    if (!sizes) return sizes.error();
+    outcome().kind = FileOutcome::Kind::converted;
+    outcome().sizes = *sizes;
+    return {};
   }
 
   // Whether DST has the source's bytes already, durably. Any doubt or failure is a no. The copy then mends what is

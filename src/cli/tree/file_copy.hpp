@@ -1,5 +1,8 @@
 #pragma once
 
+#include <semaphore>
+
+#include "cli/conversion.hpp"
 #include "cli/input.hpp"
 #include "cli/progress.hpp"
 #include "cli/tree/buffer_pool.hpp"
@@ -21,6 +24,8 @@ struct FileCopyContext {
   std::stop_source stop;
   bool dry_run = false;
   bool wants_digest = false;
+  const Conversion* conversion = nullptr;       ///< Null for a plain copy.
+  std::counting_semaphore<>& conversion_turns;  ///< One is held for each file that is being converted.
 };
 
 /// A file that has been dealt with, but for publishing any `draft`.
@@ -29,7 +34,8 @@ struct FinishedFile {
   std::unique_ptr<DraftFolder::Draft> draft;  ///< Of a small file, which is to share its sync with others.
 };
 
-/// Copies one file of many, on this thread, unless DST has the same bytes already.
+/// Copies one file of many, on this thread, unless DST has the same bytes already. A file that the conversion is for
+/// goes through that instead, whatever DST has.
 FinishedFile copy_unless_present(const FileCopyContext& context, const TreeItem& item);
 
 }  // namespace headrace::cli

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "base/url.hpp"
+#include "cli/conversion.hpp"
 #include "headrace/receipt.hpp"
 #include "headrace/result.hpp"
 
@@ -31,7 +32,7 @@ using ItemVisitor = std::function<bool(TreeItem item)>;
 
 /// What became of a file.
 struct FileOutcome {
-  enum class Kind { copied, would_copy, skipped, failed };
+  enum class Kind { copied, would_copy, skipped, failed, converted };
 
   Kind kind = Kind::failed;
   Url source;
@@ -44,6 +45,8 @@ struct FileOutcome {
   Receipt written;
   std::optional<bool> verified;  ///< Set if either side is an object.
   std::string sha256;
+
+  PackedSizes sizes;  ///< If it was converted.
 
   void fail(Error cause) {
     kind = Kind::failed;

@@ -14,42 +14,46 @@ namespace {
 
 constexpr int kBarColumns = 20;
 
-std::string_view json_name_of(FileOutcome::Kind kind) {
-  constexpr std::array<std::string_view, 4> kNames = {"copied", "would_copy", "skipped", "failed"};
-  return kNames[static_cast<size_t>(kind)];
-}
-
-Json json_of_file(const FileOutcome& outcome) {
-  Json::Object members{{"source", outcome.source.printable()},
-                       {"destination", outcome.destination.printable()},
-                       {"outcome", json_name_of(outcome.kind)}};
-  if (outcome.kind == FileOutcome::Kind::failed) {
-    members.emplace_back("error", to_json(outcome.error));
-    return members;
-  }
-  members.emplace_back("bytes", outcome.size_bytes);
-  if (outcome.verified) members.emplace_back("verified", *outcome.verified);
-  if (!outcome.sha256.empty()) members.emplace_back("sha256", outcome.sha256);
-  return members;
-}
-
 std::string count_of_files(uint64_t count) { return fmt::format("{} file{}", count, count == 1 ? "" : "s"); }
 
 }  // namespace
 
-TreeReport::TreeReport(Console& console, const Target& target, const TreeCounters& counters, bool dry_run)
-    : console_(console), target_(target), counters_(counters), dry_run_(dry_run) {
+TreeReport::TreeReport(Console& console, const Target& target, const TreeCounters& counters, bool dry_run,
+                       const Conversion* conversion)
+    : console_(console), target_(target), counters_(counters), dry_run_(dry_run), conversion_(conversion) {
   if (console_.wants_json()) console_.page(R"({"files":[)");
 }
 
 void TreeReport::add(const std::deque<FileOutcome>& outcomes) {
   std::string json;
   for (const FileOutcome& outcome : outcomes) {
-    if (console_.wants_json()) json += (done_files_ > 0 ? "," : "") + to_text(json_of_file(outcome));
+    if (console_.wants_json()) json += (done_files_ > 0 ? "," : "") + to_text(json_of(outcome));
     count(outcome);
     tell(outcome);
   }
   if (!json.empty()) console_.page(json);
+}
+
+std::string_view TreeReport::name_of(FileOutcome::Kind kind) const {
+  constexpr std::array<std::string_view, 4> kNames = {"copied", "would_copy", "skipped", "failed"};
+  return kind == FileOutcome::Kind::converted ? conversion_->done_word() : kNames[static_cast<size_t>(kind)];
+}
+
+Json TreeReport::json_of(const FileOutcome& outcome) const {
+  Json::Object members{{"source", outcome.source.printable()},
+                       {"destination", outcome.destination.printable()},
+                       {"outcome", name_of(outcome.kind)}};
+  if (outcome.kind == FileOutcome::Kind::failed) {
+    members.emplace_back("error", to_json(outcome.error));
+    return members;
+  }
+  members.emplace_back("bytes", outcome.size_bytes);
+  if (outcome.kind == FileOutcome::Kind::converted) {
+    std::ranges::move(outcome.sizes.to_json(), std::back_inserter(members));
+  }
+  if (outcome.verified) members.emplace_back("verified", *outcome.verified);
+  if (!outcome.sha256.empty()) members.emplace_back("sha256", outcome.sha256);
+  return members;
 }
 
 void TreeReport::count(const FileOutcome& outcome) {
@@ -58,6 +62,8 @@ void TreeReport::count(const FileOutcome& outcome) {
   ++total.files;
   total.bytes += outcome.size_bytes;
   if (outcome.kind == FileOutcome::Kind::failed && !first_error_) first_error_ = outcome.error;
+  converted_.original_bytes += outcome.sizes.original_bytes;
+  converted_.packed_bytes += outcome.sizes.packed_bytes;
   if (outcome.kind != FileOutcome::Kind::copied) return;
   read_.add(outcome.read);
   written_.add(outcome.written);
@@ -115,10 +121,11 @@ Json::Object TreeReport::add_totals() {
   }
   if (failed.files > 0) console_.field("failed", count_of_files(failed.files));
 
-  Json::Object members{{std::string(json_name_of(main)), copied.files},
+  Json::Object members{{std::string(name_of(main)), copied.files},
                        {"skipped", skipped.files},
                        {"skipped_bytes", skipped.bytes},
                        {"failed", failed.files}};
+  if (conversion_ != nullptr) return add_conversion(std::move(members));
   if (dry_run_ || copied.files == 0) {
     members.emplace_back("bytes", copied.bytes);
     return members;
@@ -133,6 +140,19 @@ Json::Object TreeReport::add_totals() {
     report.add_retries(read_.retries() + written_.retries());
   }
   report.add_queue_note();
+  return report.take_members();
+}
+
+Json::Object TreeReport::add_conversion(Json::Object members) {
+  const uint64_t files = total(FileOutcome::Kind::converted).files;
+  const bool found_none = files == 0 && !first_error_ && done_files_ > 0 && done_files_ == counters_.found_files;
+  console_.field("weights", fmt::format("{} {}{}", count_of_files(files), conversion_->done_word(),
+                                        found_none ? ": no name ends in .safetensors" : ""));
+  members.emplace_back(conversion_->done_word(), files);
+  if (files == 0) return members;
+  Report report(console_, conversion_->target, std::move(members));
+  report.add_packing(converted_);
+  report.add_totals(converted_.original_bytes + total(FileOutcome::Kind::copied).bytes, seconds());
   return report.take_members();
 }
 

@@ -21,6 +21,8 @@ constexpr size_t kFilesAhead = 2048;  // How far the walk runs ahead of the copy
 constexpr size_t kOutcomesAhead = 1024;
 constexpr size_t kMostFilesPerSync = 1024;
 constexpr std::chrono::seconds kLongestWaitForSync(1);
+// Each uses the whole device. The second is there to overlap one file's start and sync with another's work.
+constexpr std::ptrdiff_t kMostConversions = 2;
 constexpr uint64_t kTreeBufferBytes =
     576 * kMiB;  // One large object's two buffers, and room for small files beside it.
 
@@ -37,7 +39,7 @@ class TreeCopy {
   ~TreeCopy() { abort(); }
 
   bool run(Console& console) {
-    TreeReport report(console, target_, counters_, request_.dry_run);
+    TreeReport report(console, target_, counters_, request_.dry_run, conversion());
     stages_ = {start(&TreeCopy::find_files), start(&TreeCopy::copy_files), start(&TreeCopy::publish_drafts)};
     while (const auto outcomes = outcomes_.pop_all(kSignalCheckInterval)) {
       if (!keep_going() || !console.output_status()) stop_.request_stop();
@@ -59,6 +61,8 @@ class TreeCopy {
   }
 
  private:
+  const Conversion* conversion() const { return request_.conversion ? &*request_.conversion : nullptr; }
+
   std::future<Status> start(Status (TreeCopy::*stage)()) {
     return std::async(std::launch::async, [this, stage] {
       try {
@@ -135,8 +139,9 @@ class TreeCopy {
   }
 
   void copy_file(const TreeItem& item) {
-    const FileCopyContext context{target_, request_.destination, *destination_,        buffers_, counters_,
-                                  stop_,   request_.dry_run,     request_.wants_digest};
+    const FileCopyContext context{
+        target_, request_.destination, *destination_,         buffers_,     counters_,
+        stop_,   request_.dry_run,     request_.wants_digest, conversion(), conversion_turns_};
     FinishedFile file = copy_unless_present(context, item);
     if (item.size_bytes >= kLargeFileBytes) --counters_.large_files;
     file.draft ? unsynced_.push(std::move(file)) : finish(std::move(file.outcome));
@@ -169,6 +174,7 @@ class TreeCopy {
   std::stop_source stop_;
   TreeCounters counters_;
   BufferPool buffers_{kTreeBufferBytes};
+  std::counting_semaphore<> conversion_turns_{kMostConversions};
   std::optional<TreeDestination> destination_;  // Set before the first item is queued.
   Channel<TreeItem> items_{kFilesAhead};
   Channel<FinishedFile> unsynced_;
@@ -177,6 +183,15 @@ class TreeCopy {
 };
 
 }  // namespace
+
+std::vector<Option> TreeCopyRequest::filter_options() {
+  const auto pattern = [this](std::string name, std::string help, PathFilter::Action action) {
+    const auto take = [this, action](const std::string& text) { return filter.add(action, text); };
+    return Option{std::move(name), "PATTERN", std::move(help), take, /*takes_many=*/false, /*repeatable=*/true};
+  };
+  return {pattern("--include", "Take the paths that match, such as '*.safetensors'", PathFilter::Action::include),
+          pattern("--exclude", "Leave out the paths that match", PathFilter::Action::exclude)};
+}
 
 bool copy_tree(const TreeCopyRequest& request, const Target& target, Console& console) {
   return TreeCopy(request, target, os::raise_descriptor_limit()).run(console);

@@ -4,6 +4,7 @@
 
 #include "base/url.hpp"
 #include "cli/console.hpp"
+#include "cli/conversion.hpp"
 #include "cli/target.hpp"
 #include "cli/tree/filter.hpp"
 
@@ -17,6 +18,11 @@ struct TreeCopyRequest {
   bool wants_digest = false;
   unsigned jobs = 32;  ///< Files at once.
   PathFilter filter;
+  /// If set, safetensors files go through it, and only the others are copied.
+  std::optional<Conversion> conversion;
+
+  /// --include and --exclude, which add to the filter.
+  std::vector<Option> filter_options();
 };
 
 /// Copies many files and reports. Returns whether all went well. Nothing is in flight by then.
