@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 
+import pytest
 import safetensors.torch
 import torch
 
@@ -67,6 +68,14 @@ def save_shards(tensors, folder, count=3):
         save({name: tensors[name] for name in tensors if shard_of[name] == shard}, folder / shard)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": shard_of}, indent=2))
     return folder
+
+
+def pack(source, destination):
+    """A file or a folder, with the headrace command."""
+    if "HEADRACE_BIN" not in os.environ:
+        pytest.skip("HEADRACE_BIN does not name the headrace command")
+    subprocess.run([os.environ["HEADRACE_BIN"], "pack", "--device", "cpu", source, destination], check=True)
+    return destination
 
 
 def by_hand(header, data=b""):

@@ -8,7 +8,7 @@ import safetensors.torch
 import tokenizers
 import torch
 import transformers
-from samples import assert_same
+from samples import assert_same, pack
 
 import headrace
 from headrace import _mirror
@@ -92,6 +92,20 @@ def test_a_model_under_a_prefix(prefix, device):
         assert transformers.AutoTokenizer.from_pretrained("s3://bucket/llama").encode("race") == [1]
         with pytest.raises(FileNotFoundError, match="s3://bucket/lla"):
             transformers.AutoModel.from_pretrained("s3://bucket/lla")
+
+
+def test_a_packed_model_gives_the_same_logits(prefix, tmp_path, device):
+    def logits(name):
+        placement = {} if device == "cpu" else {"device_map": device}
+        with torch.no_grad():
+            return transformers.AutoModelForCausalLM.from_pretrained(name, **placement)(TOKENS.to(device) % 100).logits
+
+    expected, packed = logits(prefix), pack(prefix, tmp_path / "packed")
+    with pytest.raises(safetensors.SafetensorError):
+        logits(packed)
+    with headrace.patch_transformers():
+        assert torch.equal(logits(packed), expected)
+        assert torch.equal(logits(pack(prefix, "s3://bucket/packed-llama")), expected)
 
 
 def test_a_mirror_gives_no_weights_without_the_patch(prefix):

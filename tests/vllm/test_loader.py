@@ -1,7 +1,10 @@
 """`--load-format headrace` in a whole engine."""
 
 import importlib
+import json
+import os
 import shutil
+import subprocess
 
 import numpy
 import pytest
@@ -68,6 +71,24 @@ def test_a_model_under_a_prefix(llama, expected, bucket, tmp_path, monkeypatch):
         assert engine.generate(PROMPT).token_ids == expected
         assert engine.call(served_model_name) == "s3://bucket/llama"
     assert sum(file.stat().st_size for file in tmp_path.rglob("*.safetensors")) < 4096
+
+
+def test_a_packed_model(llama, expected, tmp_path):
+    """With no dtype in its configuration, vLLM looks for one in the headers."""
+    if "HEADRACE_BIN" not in os.environ:
+        pytest.skip("HEADRACE_BIN does not name the headrace command")
+    subprocess.run([os.environ["HEADRACE_BIN"], "pack", "--device", "cpu", llama, tmp_path], check=True)
+    config = json.loads((llama / "config.json").read_text())
+    del config["dtype"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with Engine(tmp_path, "headrace") as engine:
+        assert engine.generate(PROMPT).token_ids == expected
+        assert engine.call(headers_in, tmp_path) == engine.call(headers_in, llama)
+        assert len(engine.call(list_weights, tmp_path, "headrace")) == 21
+
+
+def headers_in(folder):
+    return importlib.import_module("vllm.transformers_utils.config").get_safetensors_params_metadata(str(folder))
 
 
 def load_plugins_without_the_hook():

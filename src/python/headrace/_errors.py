@@ -5,7 +5,7 @@ import os
 
 
 class DamagedFileError(OSError, ValueError):
-    """A safetensors file or an index breaks its format, or an object or a KV entry fails its checks."""
+    """A safetensors file or an index breaks its format, or a packed file, an object or a KV entry fails its checks."""
 
     __module__ = "headrace"
 

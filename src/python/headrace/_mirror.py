@@ -14,8 +14,10 @@ import errno
 import hashlib
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from . import _packed
 from ._client import S3Client, S3Entry
 from ._errors import DamagedFileError
 from ._transfers import read_many, write_many
@@ -25,6 +27,7 @@ _WEIGHTS = ".safetensors"
 _SMALL_FILES = (".jinja", ".json", ".model", ".py", ".tiktoken", ".txt", ".yaml")
 _LENGTH_BYTES = 8  # A safetensors file begins with the length of its header.
 _MOST_HEADER_BYTES = 100_000_000
+_HEADERS_AT_ONCE = 16
 
 
 def is_prefix(name: object) -> bool:
@@ -66,16 +69,23 @@ def _root() -> Path:
 
 
 def _download(entries: list[S3Entry], folder: Path) -> None:
-    paths = [_place_in(folder, entry) for entry in entries]
+    paths = {entry: _place_in(folder, entry) for entry in entries}
     lengths = {entry: bytearray(min(_LENGTH_BYTES, entry.size)) for entry in entries if entry.url.endswith(_WEIGHTS)}
     read_many([(entry.url, length) for entry, length in lengths.items()])
-    contents = [
-        bytearray(_header_bytes(entry, lengths[entry]) if entry in lengths else entry.size) for entry in entries
-    ]
-    read_many([(entry.url, data) for entry, data in zip(entries, contents, strict=True)])
-    for path in paths:
+    packed = [entry for entry, length in lengths.items() if length == _packed.MAGIC]
+    contents = {
+        entry: bytearray(_header_bytes(entry, lengths[entry]) if entry in lengths else entry.size)
+        for entry in entries
+        if lengths.get(entry) != _packed.MAGIC
+    }
+    read_many([(entry.url, data) for entry, data in contents.items()])
+    with ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
+        headers = pool.map(_packed.plain_header_of, [entry.url for entry in packed])
+        contents.update(zip(packed, map(bytearray, headers), strict=True))
+    for path in paths.values():
         path.parent.mkdir(parents=True, exist_ok=True)
-    write_many(list(zip(paths, contents, strict=True)))  # They are synced, since a mirror that exists is trusted.
+    # They are synced, since a mirror that exists is trusted.
+    write_many([(paths[entry], data) for entry, data in contents.items()])
 
 
 def _place_in(folder: Path, entry: S3Entry) -> Path:

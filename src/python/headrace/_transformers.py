@@ -30,6 +30,7 @@ def patch_transformers() -> contextlib.ExitStack:
     modeling: Any = importlib.import_module("transformers.modeling_utils")
     try:
         loading: Any = importlib.import_module("transformers.core_model_loading")
+        layers: Any = importlib.import_module("transformers.modeling_layers")
         reference_open, reference_materialize = modeling.safe_open, loading._materialize_copy
         classes = [getattr(importlib.import_module(f"transformers.{at}"), name) for at, name in _TAKE_PREFIXES.items()]
         constructors = {owner: vars(owner)["from_pretrained"] for owner in classes}
@@ -43,6 +44,9 @@ def patch_transformers() -> contextlib.ExitStack:
         loading._materialize_copy = _materializer(reference_materialize)
         undo.callback(setattr, modeling, "safe_open", reference_open)
         undo.callback(setattr, loading, "_materialize_copy", reference_materialize)
+        if hasattr(layers, "safe_open"):  # It loads the layers that predict several tokens.
+            undo.callback(setattr, layers, "safe_open", layers.safe_open)
+            layers.safe_open = _opener(layers.safe_open)
         for owner, constructor in constructors.items():
             owner.from_pretrained = classmethod(_with_mirror(constructor.__func__))
             undo.callback(setattr, owner, "from_pretrained", constructor)

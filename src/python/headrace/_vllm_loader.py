@@ -18,7 +18,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from . import _mirror
+from . import _mirror, _packed
 from ._lazy_tensor import LazyTensor, loading_into
 from ._model import Model
 from ._selection import Part
@@ -37,6 +37,19 @@ def register() -> None:
     loaders.register_model_loader(_FORMAT)(type("HeadraceModelLoader", (_Loader, default.DefaultModelLoader), {}))
     arguments: Any = importlib.import_module("vllm.engine.arg_utils").EngineArgs
     arguments.create_model_config = _with_mirrors(arguments.create_model_config)
+    configs: Any = importlib.import_module("vllm.transformers_utils.config")
+    if hasattr(configs, "parse_safetensors_file_metadata"):
+        configs.parse_safetensors_file_metadata = _with_packed_headers(configs.parse_safetensors_file_metadata)
+
+
+def _with_packed_headers(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """vLLM reads the headers in a model's folder by itself, for a dtype, tied weights or what is quantized."""
+
+    @functools.wraps(parse)
+    def parse_either(path: Any) -> Any:
+        return _packed.header_of(path) if _packed.is_packed(path) else parse(path)
+
+    return parse_either
 
 
 def _with_mirrors(create_model_config: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -91,9 +104,10 @@ class _Loader:
 
     def _get_weights_iterator(self, source: Any) -> Any:
         """The default loader's calls that function before it returns."""
-        if getattr(source, "is_unused_weight", None) and _mirror.is_prefix(_mirror.original(source.model_or_path)):
+        if getattr(source, "is_unused_weight", None):
+            # vLLM would open each file, which may be packed or a mirror's, only to spare reads that we do not make.
             source = copy.copy(source)
-            source.is_unused_weight = None  # vLLM would open each file, only to spare reads that we do not make.
+            source.is_unused_weight = None
         default: Any = importlib.import_module(f"{_LOADERS}.default_loader")
         base: Any = super()
         with _replacing:
