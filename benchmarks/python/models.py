@@ -45,12 +45,14 @@ class Model:
             before += 2 * math.prod(shape)
         return shards
 
+    def draw(self, length: int, seeded: Any) -> Any:
+        """At least so many numbers, on the generator's device."""
+        return torch.empty(length, dtype=torch.bfloat16, device=seeded.device).normal_(std=0.02, generator=seeded)
+
     def weights(self, device: str, *, moved_to: str | None = None) -> dict[str, Any]:
         """As views, so they take little memory. Each kind of device draws other numbers."""
         length = _SPREAD + max(map(math.prod, self.shapes.values()))
-        seeded = torch.Generator(device).manual_seed(0)
-        pool = torch.empty(length, dtype=torch.bfloat16, device=device).normal_(std=0.02, generator=seeded)
-        pool = pool.to(moved_to or device)
+        pool = self.draw(length, torch.Generator(device).manual_seed(0)).to(moved_to or device)
         starts = {name: zlib.crc32(name.encode()) % _SPREAD for name in self.shapes}
         return {name: pool[starts[name] :][: math.prod(shape)].view(shape) for name, shape in self.shapes.items()}
 
