@@ -23,6 +23,9 @@ struct KVOptions {
   uint32_t pages_per_entry = 1;
   /// Off, a load still refuses an entry that is short or is another's, but not one whose pages are damaged.
   bool verify = true;
+  /// If this names the items' type, saves pack them with no loss, on their own device. The arrays must all be on one.
+  /// Every store loads packed entries, and always verifies them.
+  Element packing = Element::opaque;
   /// If set, entries get the names that vLLM's scheduler looks for, in this folder of the root.
   std::string vllm_folder;
   std::shared_ptr<Backend> backend;  ///< For an s3:// root. Null is Backend::of(root).

@@ -7,7 +7,7 @@ namespace headrace::kv {
 Result<bool> BucketRoot::holds(const Entry& entry, const StopCondition& stop) {
   const Result<File> file = open(entry, stop);
   const Result<uint64_t> size_bytes = file ? file->size() : file.error();
-  if (size_bytes) return *size_bytes == entry.size_bytes;
+  if (size_bytes) return entry.may_have_size(*size_bytes);
   if (size_bytes.error().code == Errc::not_found) return false;
   return size_bytes.error();
 }
@@ -30,6 +30,14 @@ std::vector<std::string> BucketRoot::make_trailers(std::span<Entry* const> entri
 }
 
 void BucketRoot::save(std::span<Entry* const> entries, const Options& options) {
+  std::vector<Source> targets;
+  for (const Entry* entry : entries) targets.push_back(Source::replaced(path_of(entry->name), backend_));
+  std::vector<Entry*> plain;
+  for (const size_t index : packer_.write(entries, targets, options)) plain.push_back(entries[index]);
+  save_plain(plain, options);
+}
+
+void BucketRoot::save_plain(std::span<Entry* const> entries, const Options& options) const {
   const std::vector<std::string> trailers = make_trailers(entries, options);
   RangeList list;
   std::vector<Entry*> listed;

@@ -63,7 +63,7 @@ Result<struct stat> FolderRoot::examine(const std::string& path) const {
 
 Result<bool> FolderRoot::holds(const Entry& entry, const StopCondition& /*stop*/) {
   const Result<struct stat> status = examine(path_of(entry.name));
-  if (status) return std::cmp_equal(status->st_size, entry.size_bytes);
+  if (status) return entry.may_have_size(status->st_size);
   // In a shared root, another user's new folder is private for a moment.
   const bool is_absent = status.error().code == Errc::not_found || status.error().code == Errc::permission_denied;
   return is_absent ? Result<bool>(false) : status.error();
@@ -117,12 +117,29 @@ void FolderRoot::try_to_save(std::span<Entry* const> entries, const Options& opt
 
   for (const Entry* entry : entries) {
     const Result<struct stat> old = examine(path_of(entry->name));
-    const bool is_damaged = old && (entry->is_known_damaged || std::cmp_not_equal(old->st_size, entry->size_bytes));
+    const bool is_damaged = old && (entry->is_known_damaged || !entry->may_have_size(old->st_size));
     if (is_damaged) static_cast<void>(folder->remove_entry(entry->name));
   }
   const size_t fitting = quota_.make_room_on_disk(*folder, entries, stop_of(options));
   fail_all(entries.subspan(fitting), Error::from_errno(ENOSPC, "cannot save in " + root_));
   write_and_admit(*folder, entry_folder->get(), entries.first(fitting), options);
+}
+
+std::vector<std::string> FolderRoot::write_pages(std::span<const PageIo::Opened> opened, const Options& options) const {
+  std::vector<Entry*> entries;
+  std::vector<Source> targets;
+  for (const auto& [entry, file] : opened) {
+    entries.push_back(entry);
+    targets.emplace_back(file);
+  }
+  const std::vector<size_t> places = packer_.write(entries, targets, options);
+  std::vector<PageIo::Opened> plain;
+  plain.reserve(places.size());
+  for (const size_t place : places) plain.push_back(opened[place]);
+  std::vector<std::string> trailers(opened.size());
+  for (size_t index = 0; std::string& trailer : pages_.write(plain, options))
+    trailers[places[index++]] = std::move(trailer);
+  return trailers;
 }
 
 void FolderRoot::write_and_admit(const Folder& folder, int entry_folder, std::span<Entry* const> entries,
@@ -140,7 +157,7 @@ void FolderRoot::write_and_admit(const Folder& folder, int entry_folder, std::sp
     opened.push_back({entry, draft.file()});
   }
 
-  const std::vector<std::string> trailers = pages_.write(opened, options);
+  const std::vector<std::string> trailers = write_pages(opened, options);
   std::vector<Entry*> whole;
   std::vector<EntryDraft*> whole_drafts;
   for (size_t index = 0; index < opened.size(); ++index) {

@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/align.hpp"
 #include "kv/words.hpp"
 
 namespace headrace::kv {
 namespace {
 
-constexpr uint32_t kEntryVersion = 1;
+constexpr uint32_t kPlainVersion = 1;
+constexpr uint32_t kPackedVersion = 2;
 constexpr size_t kMostKeyBytes = 4096;
 constexpr size_t kMostNameSpaceBytes = 4096;
 constexpr uint32_t kMostPagesPerEntry = 4096;
@@ -21,7 +23,7 @@ constexpr size_t kVllmGroupBytes = 4;
 constexpr size_t kMostVllmHashBytes = 64;
 
 struct PageRecord {
-  uint32_t crc32 = 0;
+  uint32_t crc32 = 0;  // In a packed entry, whose tiles have the CRCs, the number of the page.
   uint32_t is_present = 0;
 };
 
@@ -31,7 +33,7 @@ struct Footer {
   uint32_t key_bytes = 0;
   uint32_t name_space_bytes = 0;
   uint32_t layout_bytes = 0;
-  uint32_t version = kEntryVersion;
+  uint32_t version = 0;
   std::array<char, 4> magic = kEntryMagic;
 };
 static_assert(sizeof(Footer) == 32);
@@ -94,7 +96,7 @@ Result<Format> Format::of(std::span<const Array> arrays, size_t dimension, uint6
   format.has_vllm_names_ = !options.vllm_folder.empty();
   format.name_space_ = options.name_space;
   format.layout_ = options.dtype + describe_arrays(arrays, dimension);
-  format.folder_ = format.has_vllm_names_ ? options.vllm_folder : digest_of(format.identify(""));
+  format.folder_ = format.has_vllm_names_ ? options.vllm_folder : digest_of(format.identify("", kPlainVersion));
   return format;
 }
 
@@ -121,24 +123,25 @@ std::string Format::name_of(std::string_view key) const {
                      hash);
 }
 
-std::string Format::identify(std::string_view key) const {
+std::string Format::identify(std::string_view key, uint32_t version) const {
   std::string bytes = std::string(key) + name_space_ + layout_;
   append_words(bytes, Footer{.page_bytes = page_bytes_,
                              .pages = pages_per_entry_,
                              .key_bytes = static_cast<uint32_t>(key.size()),
                              .name_space_bytes = static_cast<uint32_t>(name_space_.size()),
-                             .layout_bytes = static_cast<uint32_t>(layout_.size())});
+                             .layout_bytes = static_cast<uint32_t>(layout_.size()),
+                             .version = version});
   return bytes;
 }
 
 std::string Format::make_trailer(std::string_view key, const PageSums& sums) const {
   std::string trailer;
   for (const std::optional<uint32_t>& sum : sums) append_words(trailer, sum ? PageRecord{*sum, 1} : PageRecord());
-  return trailer + identify(key);
+  return trailer + identify(key, kPlainVersion);
 }
 
 std::optional<PageSums> Format::read_trailer(std::string_view key, std::string_view trailer) const {
-  if (trailer.size() != trailer_bytes(key) || !trailer.ends_with(identify(key))) return std::nullopt;
+  if (trailer.size() != trailer_bytes(key) || !trailer.ends_with(identify(key, kPlainVersion))) return std::nullopt;
   PageSums sums;
   for (uint32_t page = 0; page < pages_per_entry_; ++page) {
     const auto record = words_at<PageRecord>(trailer, page * sizeof(PageRecord));
@@ -146,6 +149,45 @@ std::optional<PageSums> Format::read_trailer(std::string_view key, std::string_v
     sums.push_back(record.is_present != 0 ? std::optional(record.crc32) : std::nullopt);
   }
   return sums;
+}
+
+std::optional<std::string> Format::make_packed_tail(std::string_view key, std::span<const uint64_t> ids,
+                                                    const TileIndex& index) const {
+  Result<std::string> tail = index.serialize();
+  if (!tail) return std::nullopt;
+  append_words(*tail, static_cast<uint32_t>(tail->size()));
+  const uint64_t used_bytes = index.packed_bytes() + tail->size();
+  if (used_bytes + kSavedStepBytes > payload_bytes()) return std::nullopt;
+  tail->insert(0, (payload_bytes() - used_bytes) % kSavedStepBytes, '\0');
+  for (uint32_t page = 0; page < pages_per_entry_; ++page) {
+    append_words(*tail, ids[page] != KVStore::kNoPage ? PageRecord{page, 1} : PageRecord());
+  }
+  return *tail + identify(key, kPackedVersion);
+}
+
+// An index of one section takes 20 bytes and 6 for each tile, and its length takes 4.
+uint64_t Format::most_packed_tail_bytes(std::string_view key) const {
+  return 24 + 6 * divide_up(payload_bytes(), kTileBytes) + trailer_bytes(key);
+}
+
+Result<PackedTail> Format::read_packed_tail(std::string_view key, std::string_view tail) const {
+  const Error foreign{Errc::io_error, std::string(kForeignTrailer), EBADMSG};
+  if (tail.size() < trailer_bytes(key) + sizeof(uint32_t) || !tail.ends_with(identify(key, kPackedVersion)))
+    return foreign;
+  const size_t records_at = tail.size() - trailer_bytes(key);
+  std::vector<bool> has_page;
+  for (uint32_t page = 0; page < pages_per_entry_; ++page) {
+    const auto [number, is_present] = words_at<PageRecord>(tail, records_at + page * sizeof(PageRecord));
+    if (is_present > 1 || number != page * is_present) return foreign;
+    has_page.push_back(is_present != 0);
+  }
+  const size_t index_end = records_at - sizeof(uint32_t);
+  const auto index_bytes = words_at<uint32_t>(tail, index_end);
+  if (index_bytes > index_end) return foreign;
+  Result<TileIndex> index = TileIndex::parse(tail.substr(index_end - index_bytes, index_bytes));
+  if (!index) return index.error();
+  if (index->size_bytes() != std::ranges::count(has_page, true) * page_bytes_) return foreign;
+  return PackedTail{*std::move(index), std::move(has_page)};
 }
 
 bool is_entry_name(std::string_view file_name) {

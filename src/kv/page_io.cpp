@@ -27,18 +27,6 @@ Error explain_read_failure(const File& file, const Error& error) {
   return is_short ? damaged(file.name(), "it was cut short while it was being read") : error;
 }
 
-Result<PageSums> check_trailer(const Format& format, const PageIo::Opened& opened, std::string_view trailer) {
-  const Entry& entry = *opened.entry;
-  std::optional<PageSums> sums = format.read_trailer(entry.key, trailer);
-  if (!sums) return damaged(opened.file.name(), "its trailer is not that of this key, namespace, layout and dtype");
-  for (size_t slot = 0; slot < entry.ids.size(); ++slot) {
-    if (entry.ids[slot] != KVStore::kNoPage && !(*sums)[slot]) {
-      return damaged(opened.file.name(), fmt::format("it was saved without its page {}", slot));
-    }
-  }
-  return *std::move(sums);
-}
-
 }  // namespace
 
 PageIo::PageIo(Engine engine, PageLayout layout, Format format)
@@ -47,86 +35,122 @@ PageIo::PageIo(Engine engine, PageLayout layout, Format format)
       format_(std::move(format)),
       zeros_(format_.pages_per_entry() > 1 ? format_.page_bytes() : 0) {}
 
-void PageIo::add_page(RangeList& list, RangeList::SourceId source, size_t slot, uint64_t id) const {
-  const uint64_t offset = slot * format_.page_bytes();
+void PageIo::add_page(RangeList& list, RangeList::SourceId source, uint64_t offset, uint64_t id) const {
   [[maybe_unused]] const Status added = list.add_pages(source, {&offset, 1}, layout_, {&id, 1});
   assert(added && "ids are checked at the call");
 }
 
-std::vector<std::optional<PageSums>> PageIo::read_trailers(std::span<const Opened> all, Options options) const {
+Result<PageIo::Contents> PageIo::plain_contents(const Opened& opened, std::string_view trailer) const {
+  std::optional<PageSums> sums = format_.read_trailer(opened.entry->key, trailer);
+  if (!sums) return damaged(opened.file.name(), kForeignTrailer);
+  Contents contents{.file = opened.file, .sums = *std::move(sums)};
+  for (const std::optional<uint32_t>& sum : contents.sums) {
+    contents.offsets.push_back(sum ? std::optional(contents.offsets.size() * format_.page_bytes()) : std::nullopt);
+  }
+  return contents;
+}
+
+Result<PageIo::Contents> PageIo::packed_contents(const Opened& opened, std::string_view tail) const {
+  Result<PackedTail> parsed = format_.read_packed_tail(opened.entry->key, tail);
+  const Result<File> pages = parsed ? unpacked(opened.file, 0, std::move(parsed->index)) : parsed.error();
+  if (!pages)
+    return is_checksum_mismatch(pages.error()) ? damaged(opened.file.name(), pages.error().message) : pages.error();
+  Contents contents{.file = *pages, .is_packed = true};
+  for (uint64_t pages_before = 0; const bool has_page : parsed->has_page) {
+    contents.offsets.push_back(has_page ? std::optional(pages_before++ * format_.page_bytes()) : std::nullopt);
+  }
+  return contents;
+}
+
+std::vector<std::optional<PageIo::Contents>> PageIo::read_trailers(std::span<const Opened> all, Options options) const {
   std::vector<std::string> trailers(all.size());
+  std::vector<bool> is_packed(all.size());
   std::vector<ReadRange> ranges;
   for (size_t index = 0; const auto& [entry, file] : all) {
     const Result<uint64_t> size_bytes = file.size();
+    std::string& trailer = trailers[index];
     if (!size_bytes) {
       entry->outcome = explain_read_failure(file, size_bytes.error());
-    } else if (*size_bytes != entry->size_bytes) {
+    } else if (!entry->may_have_size(*size_bytes)) {
       entry->outcome = damaged(file.name(), fmt::format("it has {} bytes, not {}", *size_bytes, entry->size_bytes));
+    } else {
+      is_packed[index] = *size_bytes != entry->size_bytes;
+      trailer.resize(is_packed[index] ? std::min(*size_bytes, format_.most_packed_tail_bytes(entry->key))
+                                      : format_.trailer_bytes(entry->key));
     }
-    std::string& trailer = trailers[index++];
-    if (entry->outcome) trailer.resize(format_.trailer_bytes(entry->key));
-    ranges.push_back({file, entry->outcome ? format_.payload_bytes() : 0, {trailer.data(), trailer.size()}});
+    ranges.push_back({file, entry->outcome ? *size_bytes - trailer.size() : 0, {trailer.data(), trailer.size()}});
+    ++index;
   }
   options.live_stats = false;
   options.on_progress = nullptr;
   options.after_events.clear();
   const std::vector<Result<Receipt>> outcomes = engine_.read(ranges, options);
 
-  std::vector<std::optional<PageSums>> all_sums(all.size());
+  std::vector<std::optional<Contents>> all_contents(all.size());
   for (size_t index = 0; index < all.size(); ++index) {
-    if (!all[index].entry->outcome) continue;
-    Result<PageSums> sums = outcomes[index] ? check_trailer(format_, all[index], trailers[index])
-                                            : explain_read_failure(all[index].file, outcomes[index].error());
-    if (sums) {
-      all_sums[index] = *std::move(sums);
+    const auto& [entry, file] = all[index];
+    if (!entry->outcome) continue;
+    Result<Contents> contents = !outcomes[index]   ? explain_read_failure(file, outcomes[index].error())
+                                : is_packed[index] ? packed_contents(all[index], trailers[index])
+                                                   : plain_contents(all[index], trailers[index]);
+    for (size_t slot = 0; contents && slot < entry->ids.size(); ++slot) {
+      if (entry->ids[slot] == KVStore::kNoPage || contents->offsets[slot]) continue;
+      contents = damaged(file.name(), fmt::format("it was saved without its page {}", slot));
+    }
+    if (contents) {
+      all_contents[index] = *std::move(contents);
     } else {
-      all[index].entry->outcome = sums.error();
+      entry->outcome = contents.error();
     }
   }
-  return all_sums;
+  return all_contents;
 }
 
 void PageIo::read(std::span<const Opened> all, bool verify, const Options& options) const {
-  struct Page {
-    const Opened* opened;
-    size_t slot;
-    uint32_t crc32;
-  };
-  const std::vector<std::optional<PageSums>> sums = read_trailers(all, options);
+  const std::vector<std::optional<Contents>> contents = read_trailers(all, options);
+  for (const bool packed : {false, true}) {
+    Options own = options;
+    own.checksum = verify && !packed;  // Tiles are verified as they are decoded.
+    read_pages(all, contents, packed, own);
+  }
+}
+
+void PageIo::read_pages(std::span<const Opened> all, std::span<const std::optional<Contents>> contents, bool packed,
+                        const Options& options) const {
   RangeList list;
-  std::vector<Page> pages;
+  std::vector<std::pair<size_t, size_t>> pages;  // Each range's entry and slot.
   for (size_t index = 0; index < all.size(); ++index) {
-    if (!sums[index]) continue;
-    const RangeList::SourceId source = list.add_source(all[index].file);
+    if (!contents[index] || contents[index]->is_packed != packed) continue;
+    const RangeList::SourceId source = list.add_source(contents[index]->file);
     for (size_t slot = 0; const uint64_t id : all[index].entry->ids) {
       if (id != KVStore::kNoPage) {
-        add_page(list, source, slot, id);
-        pages.push_back({&all[index], slot, *(*sums[index])[slot]});
+        add_page(list, source, *contents[index]->offsets[slot], id);
+        pages.emplace_back(index, slot);
       }
       ++slot;
     }
   }
+  if (pages.empty()) return;
 
-  Options summed = options;
-  summed.checksum = verify;
-  std::vector<Result<Receipt>> outcomes = engine_.read(list, summed);
-  for (size_t index = 0; const auto& [opened, slot, crc32] : pages) {
-    Result<Receipt>& outcome = outcomes[index++];
+  std::vector<Result<Receipt>> outcomes = engine_.read(list, options);
+  for (size_t range = 0; const auto& [index, slot] : pages) {
+    const auto& [entry, file] = all[index];
+    Result<Receipt>& outcome = outcomes[range++];
     if (!outcome) {
-      outcome = explain_read_failure(opened->file, outcome.error());
-    } else if (verify && outcome->crc32() != crc32) {
-      outcome = damaged(opened->file.name(), fmt::format("its page {} does not match its checksum", slot));
+      outcome = explain_read_failure(file, outcome.error());
+    } else if (options.checksum && outcome->crc32() != contents[index]->sums[slot]) {
+      outcome = damaged(file.name(), fmt::format("its page {} does not match its checksum", slot));
     } else {
-      outcome->set_verified(verify);
+      outcome->set_verified(options.checksum || packed);
     }
-    add_outcome(*opened->entry, outcome);
+    add_outcome(*entry, outcome);
   }
 }
 
 void PageIo::add_for_writing(RangeList& list, RangeList::SourceId target, const Entry& entry) const {
   for (size_t slot = 0; slot < entry.ids.size(); ++slot) {
     if (entry.ids[slot] != KVStore::kNoPage) {
-      add_page(list, target, slot, entry.ids[slot]);
+      add_page(list, target, slot * format_.page_bytes(), entry.ids[slot]);
     } else {
       list.add(target, slot * format_.page_bytes(), {zeros_.data(), zeros_.size()});
     }

@@ -31,9 +31,22 @@ class PageIo {
   void add_for_writing(RangeList& list, RangeList::SourceId target, const Entry& entry) const;
 
  private:
+  /// What an entry's trailer says of its pages.
+  struct Contents {
+    File file;  ///< Has the pages as they are in memory.
+    bool is_packed = false;
+    std::vector<std::optional<uint64_t>> offsets;  ///< Of each page that it has.
+    PageSums sums;                                 ///< Empty if it is packed.
+  };
+
   /// Nothing for an entry that has failed.
-  std::vector<std::optional<PageSums>> read_trailers(std::span<const Opened> all, Options options) const;
-  void add_page(RangeList& list, RangeList::SourceId source, size_t slot, uint64_t id) const;
+  std::vector<std::optional<Contents>> read_trailers(std::span<const Opened> all, Options options) const;
+  Result<Contents> plain_contents(const Opened& opened, std::string_view trailer) const;
+  Result<Contents> packed_contents(const Opened& opened, std::string_view tail) const;
+  /// Reads the entries that are packed, or those that are not.
+  void read_pages(std::span<const Opened> all, std::span<const std::optional<Contents>> contents, bool packed,
+                  const Options& options) const;
+  void add_page(RangeList& list, RangeList::SourceId source, uint64_t offset, uint64_t id) const;
 
   Engine engine_;
   PageLayout layout_;

@@ -13,7 +13,7 @@ class Root {
   /// How many entries to ask about at once.
   virtual unsigned parallel_requests() const = 0;
 
-  /// Whether a file of the right size has its name.
+  /// Whether a file of a possible size has its name.
   virtual Result<bool> holds(const Entry& entry, const StopCondition& stop) = 0;
   virtual Result<File> open(const Entry& entry, const StopCondition& stop) = 0;
   virtual void mark_used(const Entry& entry) = 0;

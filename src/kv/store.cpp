@@ -51,9 +51,24 @@ Result<std::vector<const void*>> one_byte_on_each_gpu(const Engine& engine, std:
   return bytes;
 }
 
-std::unique_ptr<Root> make_root(const Setup& setup, Counters& counters) {
-  if (setup.bucket) return std::make_unique<BucketRoot>(setup.bucket, setup.root, setup.pages);
-  return std::make_unique<FolderRoot>(setup.root, setup.is_sticky, setup.capacity_bytes, setup.pages, counters);
+/// The device that is to pack the arrays' pages.
+Result<Device> one_device_of(const Engine& engine, std::span<const Array> arrays) {
+  std::optional<Device> device;
+  for (const Array& array : arrays) {
+    if (std::ranges::count(array.dimensions, 0, &Dimension::count) != 0) continue;
+    const Result<Location> location = engine.locate(array.data, 1);
+    if (!location) return location.error();
+    if (device && *device != location->device) {
+      return Error{Errc::invalid_argument, "to be packed, the arrays must all be on one device"};
+    }
+    device = location->device;
+  }
+  return device.value_or(Device::cpu());
+}
+
+std::unique_ptr<Root> make_root(const Setup& setup, PagePacker& packer, Counters& counters) {
+  if (setup.bucket) return std::make_unique<BucketRoot>(setup.bucket, setup.root, setup.pages, packer);
+  return std::make_unique<FolderRoot>(setup.root, setup.is_sticky, setup.capacity_bytes, setup.pages, packer, counters);
 }
 
 /// Whether the failure is the entry's own, and would come again. A bad sector is one, and a server's bad moment is not.
@@ -72,11 +87,15 @@ Result<Setup> Setup::of(Engine engine, const std::string& root, std::span<const 
   const Result<std::vector<const void*>> gpu_bytes = one_byte_on_each_gpu(engine, arrays);
   const Result<std::string> resolved = gpu_bytes ? resolve_root(root) : gpu_bytes.error();
   if (!resolved) return resolved.error();
+  const Result<Device> device = options.packing != Element::opaque ? one_device_of(engine, arrays) : Device::cpu();
+  if (!device) return device.error();
 
   Setup setup{.pages = PageIo(std::move(engine), *layout, *format),
               .root = *resolved,
               .capacity_bytes = options.capacity_bytes,
               .verify = options.verify,
+              .packing = options.packing,
+              .device = *device,
               .gpu_bytes = *gpu_bytes};
   if (is_url(root)) {
     const Result<std::shared_ptr<Backend>> backend = options.backend ? options.backend : Backend::of(root);
@@ -93,7 +112,8 @@ Result<Setup> Setup::of(Engine engine, const std::string& root, std::span<const 
 Store::Store(const Setup& setup)
     : setup_(setup),
       counters_(std::make_shared<Counters>(setup.pages.engine().settings().live_stats)),
-      root_(make_root(setup, *counters_)),
+      packer_(setup.pages, setup.packing, setup.device),
+      root_(make_root(setup, packer_, *counters_)),
       scheduler_([this](Job& job, const Job::Batch& batch) { run(job, batch); }) {}
 
 Result<std::string> Store::path_of(std::string_view key) const {

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "kv/page_io.hpp"
+#include "kv/page_packer.hpp"
 #include "kv/recent_prefixes.hpp"
 #include "kv/root.hpp"
 #include "kv/scheduler.hpp"
@@ -20,6 +20,8 @@ struct Setup {
   bool is_sticky = false;
   std::optional<uint64_t> capacity_bytes;
   bool verify = true;
+  Element packing = Element::opaque;
+  Device device;                       ///< That packs.
   std::vector<const void*> gpu_bytes;  ///< One of the arrays' on each GPU.
 };
 
@@ -53,6 +55,7 @@ class Store {
   const Setup& setup_;
   const uint32_t generation_ = os::fork_generation();
   const std::shared_ptr<Counters> counters_;
+  PagePacker packer_;
   const std::unique_ptr<Root> root_;
   RecentPrefixes prefixes_;
   Mutex mutex_;

@@ -136,3 +136,28 @@ def test_mistakes_raise_at_the_call(tmp_path):
     ]:
         with pytest.raises(kind, match=words):
             call()
+
+
+def test_packed_entries_are_smaller_and_any_store_loads_them(root, device, file_of):
+    saved = [torch.randn(2, 8, 16, 512).to(device, torch.bfloat16) for _ in range(3)]
+    page_nbytes = saved[0][:, 0].nbytes * 3
+    assert store_on(root, saved, pack=True).start_save(KEYS[:8], range(8)).result().nbytes == 8 * page_nbytes
+
+    filled = [torch.zeros_like(layer) for layer in saved]
+    store = store_on(root, filled)
+    assert file_of(store, KEYS[0]).stat().st_size < 0.72 * page_nbytes
+    assert store.lookup(KEYS) == 8
+    assert store.start_load(KEYS[:8], range(8)).result().verified
+    assert list(map(bits, filled)) == list(map(bits, saved))
+
+    s3_servers.flip_a_bit(file_of(store, KEYS[2]), 1000)
+    with pytest.raises(headrace.DamagedFileError):
+        store.start_load(KEYS[:8], range(8)).result()
+    assert store.lookup(KEYS) == 2
+
+
+def test_only_floats_are_packed(tmp_path):
+    raw = [torch.zeros(2, 8, 64, dtype=torch.uint8)]
+    with pytest.raises(ValueError, match="cannot pack pages of uint8: give pack= one of bfloat16"):
+        store_on(tmp_path, raw, pack=True)
+    assert store_on(tmp_path, raw, pack="float8_e5m2").start_save(KEYS[:1], [0]).result().nbytes == 128

@@ -49,11 +49,13 @@ def test_a_second_process_restores_the_prefix(llama, saved, root):
     assert (answer.num_cached_tokens, answer.token_ids) == (192, saved[1])
 
 
-def test_a_damaged_entry_is_computed_and_saved_again(llama, saved, root):
+def test_a_damaged_entry_is_computed_and_saved_again_here_packed(llama, saved, root):
     entry = entries_in(root)[2]
+    saved_bytes = entry.stat().st_size
     for offset in range(3, 32768, 64):  # In signs and exponents, so that the tokens would change.
         s3_servers.flip_a_bit(entry, offset)
-    assert first_answer(llama, root).token_ids == saved[1]
+    assert first_answer(llama, root, pack=True).token_ids == saved[1]
+    assert entry.stat().st_size < saved_bytes
     answer = first_answer(llama, root)
     assert (answer.num_cached_tokens, answer.token_ids) == (192, saved[1])
 

@@ -16,6 +16,17 @@ from ._native import Receipt
 from ._pages import Integers, Pages, on_host
 from ._streams import Fence
 
+# The numbers of headrace::Element.
+_ELEMENTS = {
+    "bfloat16": 1,
+    "float16": 2,
+    "float32": 3,
+    "float8_e4m3fn": 4,
+    "float8_e4m3fnuz": 4,
+    "float8_e5m2": 5,
+    "float8_e5m2fnuz": 5,
+}
+
 
 class KVStats(NamedTuple):
     """What one store has done in this process. All but the bytes count entries."""
@@ -44,6 +55,8 @@ class KVStore:
             they take no more of the disk than they leave free. A bucket's size is left to its lifecycle rules.
         pages_per_entry: Each key then takes so many ids.
         verify: Whether loads compare each page with its checksum.
+        pack: Whether saves shrink the pages with no loss, to about 0.7 for bfloat16. For arrays of bytes, give the name
+            of the dtype that they hold. Every store loads packed entries.
     """
 
     __module__ = "headrace"
@@ -61,6 +74,7 @@ class KVStore:
         *,
         pages_per_entry: int = 1,
         verify: bool = True,
+        pack: bool | str = False,
         client: S3Client | None = None,
     ) -> None:
         if not isinstance(pages, Pages):
@@ -71,12 +85,14 @@ class KVStore:
             raise ValueError(f"an entry cannot have {pages_per_entry} pages")
         self._root = _paths.absolute(_paths.encode(root))
         self._pages = pages
+        dtype = ",".join(name for name, _ in itertools.groupby(map(_dtype_name, pages._arrays)))
         self._options = (
             namespace.encode(errors="surrogatepass") if isinstance(namespace, str) else namespace,
-            ",".join(name for name, _ in itertools.groupby(map(_dtype_name, pages._arrays))),
+            dtype,
             _bytes_of(capacity),
             operator.index(pages_per_entry),
             bool(verify),
+            _element_of(pack if isinstance(pack, str) else dtype) if pack else 0,
             self._vllm_folder,
             store_of(client),
         )
@@ -160,6 +176,12 @@ def _dtype_name(array: Any) -> str:
         return memoryview(array).format
     except TypeError:
         raise TypeError(f"a {type(array).__name__} does not tell its dtype, to which entries are tied") from None
+
+
+def _element_of(dtype: str) -> int:
+    if dtype not in _ELEMENTS:
+        raise ValueError(f"cannot pack pages of {dtype}: give pack= one of {', '.join(_ELEMENTS)}")
+    return _ELEMENTS[dtype]
 
 
 def _bytes_of(capacity: int | str | None) -> int | None:

@@ -175,6 +175,7 @@ class KVStore:
         capacity: int | None,
         pages_per_entry: int,
         verify: bool,
+        packing: int,
         vllm_folder: bytes,
         store: Store | None,
     ) -> None: ...

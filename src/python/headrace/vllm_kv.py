@@ -48,12 +48,18 @@ class _GroupStore(KVStore):
     _raw = True
 
     def __init__(
-        self, folder: str, arrays: Sequence[Any], namespace: str, capacity: int | str | None, blocks_per_file: int
+        self,
+        folder: str,
+        arrays: Sequence[Any],
+        namespace: str,
+        capacity: int | str | None,
+        blocks_per_file: int,
+        pack: bool | str,
     ) -> None:
         root, name = os.path.split(folder)
         self._vllm_folder = os.fsencode(name)
         pages = Pages(arrays or np.zeros((1, 1), np.int8))
-        super().__init__(root, pages, namespace, capacity, pages_per_entry=blocks_per_file)
+        super().__init__(root, pages, namespace, capacity, pages_per_entry=blocks_per_file, pack=pack)
         self._arrays = arrays
         self._blocks_per_file = blocks_per_file
         self._prefixes: deque[list[bytes]] = deque(maxlen=_REMEMBERED_PREFIXES)  # The latest first.
@@ -99,9 +105,9 @@ class _Job:
 
 
 class HeadraceWorker(FSOffloadingWorker):  # type: ignore[misc]
-    """Takes `capacity` and `namespace` from `kv_connector_extra_config`."""
+    """Takes `capacity`, `namespace` and `pack` from `kv_connector_extra_config`."""
 
-    extra_config_keys = frozenset({"capacity", "namespace"})
+    extra_config_keys = frozenset({"capacity", "namespace", "pack"})
 
     def __init__(
         self,
@@ -117,10 +123,11 @@ class HeadraceWorker(FSOffloadingWorker):  # type: ignore[misc]
         _check_settings(root_dir, extra_config, config)
         namespace = namespace_for(file_mapper, config, str(extra_config.get("namespace", "")))
         folder = f"{file_mapper.base_path}_r{file_mapper.rank}"
+        capacity, pack = extra_config.get("capacity"), _dtype_to_pack(extra_config.get("pack", False), config)
         self._stores: list[_GroupStore] = []
         for group, references in enumerate(kv_caches.group_data_refs):
             arrays = [kv_caches.tensors[one.tensor_idx].tensor[:, : one.page_size_bytes] for one in references]
-            self._stores.append(_GroupStore(folder, arrays, namespace, extra_config.get("capacity"), blocks_per_file))
+            self._stores.append(_GroupStore(folder, arrays, namespace, capacity, blocks_per_file, pack))
             _check_names(self._stores[group], file_mapper, group)
         self._blocks_in_file = blocks_per_file
         self._jobs: dict[int, _Job] = {}
@@ -179,6 +186,18 @@ def _check_settings(root_dir: str, extra_config: Mapping[str, Any], config: Any)
         raise ValueError("remove sync_load_budget_bytes: vLLM stops if such a load fails, and entries can be evicted")
     if config is not None and config.kv_transfer_config.kv_load_failure_policy != "recompute":
         _logger.warning('A request will fail if its entries are evicted. Set "kv_load_failure_policy": "recompute".')
+
+
+def _dtype_to_pack(setting: object, config: Any) -> bool | str:
+    """vLLM hands the cache over as bytes, so only its configuration tells what they hold."""
+    if not isinstance(setting, bool):
+        raise ValueError(f"pack must be true or false, not {setting!r}")
+    if not setting:
+        return False
+    name = str(config.cache_config.cache_dtype)
+    if name == "auto":
+        return str(config.model_config.dtype).removeprefix("torch.")
+    return {"fp8": "float8_e4m3fn", "fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}.get(name, name)
 
 
 def _check_names(store: KVStore, file_mapper: Any, group: int) -> None:

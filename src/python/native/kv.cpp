@@ -28,7 +28,7 @@ std::vector<std::string> keys_of(nb::handle given) {
 
 void open_kv_store(BoundKVStore* place, const nb::bytes& root, nb::object pages, const nb::bytes& name_space,
                    std::string dtype, std::optional<uint64_t> capacity_bytes, uint32_t pages_per_entry, bool verify,
-                   const nb::bytes& vllm_folder, const Store* store) {
+                   uint8_t packing, const nb::bytes& vllm_folder, const Store* store) {
   const auto& borrowed = nb::cast<const BorrowedPages&>(pages);
   std::vector<Array> arrays;
   for (const nb::handle array : borrowed.arrays) arrays.push_back(nb::cast<const BorrowedArray&>(array).shaped());
@@ -38,6 +38,7 @@ void open_kv_store(BoundKVStore* place, const nb::bytes& root, nb::object pages,
                           .capacity_bytes = capacity_bytes,
                           .pages_per_entry = pages_per_entry,
                           .verify = verify,
+                          .packing = static_cast<Element>(packing),
                           .vllm_folder = text_of(vllm_folder),
                           .backend = is_url(name) ? backend_for(name, store) : nullptr};
   const auto open = [&, engine = shared_engine()] {
@@ -90,7 +91,7 @@ void bind_kv(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<BoundKVStore>(module, "KVStore")
       .def("__init__", &open_kv_store, "root"_a, "pages"_a, "namespace"_a, "dtype"_a, "capacity"_a.none(),
-           "pages_per_entry"_a, "verify"_a, "vllm_folder"_a, "store"_a.none())
+           "pages_per_entry"_a, "verify"_a, "packing"_a, "vllm_folder"_a, "store"_a.none())
       .def("lookup", &look_up_keys, "keys"_a, "options"_a)
       .def("start", &start_kv_call, "saves"_a, "keys"_a, "ids"_a, "options"_a, "raw"_a)
       .def("name_of",
