@@ -1,6 +1,6 @@
 #pragma once
 
-#include "headrace/engine.hpp"
+#include "headrace/safetensors.hpp"
 #include "tensors/shard_file.hpp"
 
 namespace headrace::safetensors {

@@ -72,11 +72,11 @@ def _download(entries: list[S3Entry], folder: Path) -> None:
     paths = {entry: _place_in(folder, entry) for entry in entries}
     lengths = {entry: bytearray(min(_LENGTH_BYTES, entry.size)) for entry in entries if entry.url.endswith(_WEIGHTS)}
     read_many([(entry.url, length) for entry, length in lengths.items()])
-    packed = [entry for entry, length in lengths.items() if length == _packed.MAGIC]
+    packed = [entry for entry, length in lengths.items() if length.startswith(_packed.MAGIC)]
     contents = {
         entry: bytearray(_header_bytes(entry, lengths[entry]) if entry in lengths else entry.size)
         for entry in entries
-        if lengths.get(entry) != _packed.MAGIC
+        if entry not in packed
     }
     read_many([(entry.url, data) for entry, data in contents.items()])
     with ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
