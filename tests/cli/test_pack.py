@@ -103,6 +103,11 @@ def test_src_is_never_written(program, model, weights, command):
     assert read_tree(model) == MODEL
 
 
+def test_an_index_is_no_source(program, folder):
+    result = convert(program, "pack", folder / "model.safetensors.index.json", folder / "packed", status=1)
+    assert "name the folder" in result["error"]["message"]
+
+
 def test_a_broken_file_fails_and_the_others_go_on(program, model, folder):
     (model / "pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     result = convert(program, "pack", model, folder / "packed", status=1)

@@ -70,6 +70,9 @@ class Pack final : public Command {
     const Url destination(operands[1]);
     if (operands[1].empty()) return Error{Errc::invalid_argument, "DST cannot be empty"};
     if (is_folder(source)) return convert_folder(source, destination, console);
+    if (source.printable().ends_with(".index.json")) {
+      return Error{Errc::invalid_argument, fmt::format("{} is a model's index; name the folder that it is in", source)};
+    }
     const Result<Input> input = Input::open(source);
     if (input) return convert_file(*input, destination, console);
     // As for a load, "s3://models/llama" may be a prefix.
