@@ -49,7 +49,7 @@ ROWS = (*REAL_ROWS, "cached", *DISK_ROWS)
 
 # Each row of values has a scale of its own. With this spread of the scales' logarithms, they pack as SmolLM2's do.
 _ROW_VALUES = 512
-_SCALE_SPREAD = 0.3
+_SCALE_SPREAD = 0.27
 _BLOCK_BYTES = 4 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # Of mallopt.
 
