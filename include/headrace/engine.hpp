@@ -88,9 +88,10 @@ class HEADRACE_API Engine {
   // Packing. To read what was packed, see unpacked().
 
   /// Packs the bytes that writing `list` would put in a file, whatever its sources. They must begin at offset 0, and
-  /// fill `sections` with no gap or overlap. The tiles go into `packed`, end to end, which must be aligned to 16 bytes
-  /// and have most_packed_bytes(). All the memory must be on one device. That does the work, and every device gives the
-  /// same bytes. Returns an index for each section. Of the options it heeds those that say when to begin and to stop.
+  /// fill `sections` with no gap or overlap. The tiles go into `packed`, end to end, which must be aligned to 16 bytes,
+  /// have most_packed_bytes(), and lie apart from the list's memory. All the memory must be on one device. That does
+  /// the work, and every device gives the same bytes. Returns an index for each section. Of the options it heeds those
+  /// that say when to begin and to stop.
   Result<std::vector<TileIndex>> pack(const RangeList& list, std::span<const Section> sections, Buffer packed,
                                       const Options& options = {}) const;
 

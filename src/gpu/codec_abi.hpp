@@ -86,7 +86,7 @@ struct CodecLaunch {
   uint64_t list_address;
   uint64_t workspace_address;
   uint64_t packed_address;
-  uint32_t task_count;  ///< From 1 to kMostTasks.
+  uint32_t task_count;  ///< Up to kMostTasks.
   CrcKind crc;          ///< For tiles, that of zlib.
 };
 

@@ -64,6 +64,10 @@ struct Piece {
   size_t size_bytes = 0;
 };
 
+/// Which kernel a probe stands for. It is that kernel with nothing to do, and so needs the same room on the GPU: an
+/// eighth of a multiprocessor, or a whole one.
+enum class Probe : uint8_t { scatter, decode };
+
 /// Pins host memory for copies to one GPU. Unlike a Session, it can unpin without waiting for the program's kernels.
 /// It serves all the GPU's contexts, and may outlive the one that made it.
 class Pinner {
@@ -125,10 +129,10 @@ class Session {
   /// Must succeed before a launch. The first call may wait for the kernels that are running.
   virtual Status load_kernels() = 0;
   virtual Status launch_scatter(const ScatterList& list, Stream stream) = 0;
-  /// An empty kernel, on a stream of its own. These two are for one thread at a time.
-  virtual Status launch_probe() = 0;
+  /// An empty kernel, on a stream of its own. These two are for one thread at a time, for each kind of probe.
+  virtual Status launch_probe(Probe probe) = 0;
   /// How long the latest probe waited for room on the GPU, or nothing if it still does.
-  virtual Result<std::optional<std::chrono::nanoseconds>> probe_delay() = 0;
+  virtual Result<std::optional<std::chrono::nanoseconds>> probe_delay(Probe probe) = 0;
   virtual Status launch_copy_kernel(const CopyKernelLaunch& launch, Stream stream) = 0;
   /// As load_kernels(), for those that most programs never need.
   virtual Status load_codec_kernels() = 0;

@@ -28,7 +28,7 @@ struct DmaPool {
 
   gpu::Driver& driver;
   gpu::Session& session;
-  KernelDelay kernel_delay{session};
+  KernelDelay kernel_delay{session, gpu::Probe::scatter};
   Pool<Lane> lanes;
   /// How many more tracks may get scratch memory. A refusal ends it, since the GPU is then short of memory.
   std::atomic<int> scratches_left = 8;

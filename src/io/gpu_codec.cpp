@@ -4,6 +4,7 @@
 
 #include "base/align.hpp"
 #include "base/crc_arithmetic.hpp"
+#include "base/stop.hpp"
 #include "os/waiting.hpp"
 
 namespace headrace::io {
@@ -11,6 +12,7 @@ namespace {
 
 // After our kernels were kept waiting, nobody asks again for this many times the longest delay. So asking costs 5%.
 constexpr int kHeldUpDelays = 20;
+constexpr std::chrono::minutes kLoadAgainAfter(1);
 
 // A warp takes a third of a millisecond for this much, which is as long as one launch should hold its multiprocessor.
 constexpr uint64_t kMostCrcTaskBytes = 128 * kKiB;
@@ -36,12 +38,26 @@ constexpr gpu::CrcKind kTileCrc = kind_of(kGzipPolynomial);
 
 bool GpuCodec::runs_promptly() {
   const Clock::duration longest = geometry_.longest_kernel_delay;
-  if (Clock::now() < held_up_until_.load() || !session_.load_kernels() || !session_.load_codec_kernels()) return false;
+  if (Clock::now() < held_up_until_.load()) return false;
+  if (!session_.load_codec_kernels()) {
+    held_up_until_ = Clock::now() + kLoadAgainAfter;
+    return false;
+  }
   for (os::Spinner spinner(std::chrono::microseconds(100)); spinner.waited() < longest; spinner.spin_or_nap()) {
     if (kernel_delay_.estimate() < longest) return true;
   }
-  held_up_until_ = Clock::now() + kHeldUpDelays * longest;
+  hold_off();
   return false;
+}
+
+void GpuCodec::hold_off() { held_up_until_ = Clock::now() + kHeldUpDelays * geometry_.longest_kernel_delay; }
+
+Status GpuCodec::await_room(const StopCondition& stop) {
+  if (Status loaded = session_.load_codec_kernels(); !loaded) return loaded;
+  for (os::Spinner spinner(std::chrono::microseconds(100));; spinner.spin_or_nap()) {
+    if (const std::optional<Errc> why = stop.check()) return stop_error(*why);
+    if (kernel_delay_.has_had_room()) return {};
+  }
 }
 
 Result<GpuCodec::LaunchLease> GpuCodec::lease_launch() {

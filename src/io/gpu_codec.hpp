@@ -31,9 +31,8 @@ class GpuCodec {
   /// A slot's worth of GPU memory, in which packed tiles wait to be decoded.
   using ScratchLease = Pool<std::byte*>::Lease;
 
-  GpuCodec(gpu::Session& session, KernelDelay& kernel_delay, const staging::BlockSource& block_source,
-           const Geometry& geometry)
-      : session_(session), kernel_delay_(kernel_delay), block_source_(block_source), geometry_(geometry) {}
+  GpuCodec(gpu::Session& session, const staging::BlockSource& block_source, const Geometry& geometry)
+      : session_(session), block_source_(block_source), geometry_(geometry) {}
 
   gpu::Session& session() const { return session_; }
   uint64_t scratch_bytes() const { return geometry_.slot_bytes; }
@@ -41,6 +40,10 @@ class GpuCodec {
   /// False if the program's kernels keep ours waiting for so long that the CPU is quicker, or ours cannot be loaded. It
   /// may take Geometry::longest_kernel_delay to find out.
   bool runs_promptly();
+  /// For work that only the GPU can do: waits until it has just had room for a kernel, which nothing could call back.
+  Status await_room(const StopCondition& stop);
+  /// Makes runs_promptly() false for a while, since trying again at once would fail again.
+  void hold_off();
   Result<LaunchLease> lease_launch();
   /// Empty if all are in use, or the GPU has no memory for another. It never waits.
   ScratchLease try_lease_scratch();
@@ -63,7 +66,7 @@ class GpuCodec {
   Status set_up(bool with_workspace);
 
   gpu::Session& session_;
-  KernelDelay& kernel_delay_;
+  KernelDelay kernel_delay_{session_, gpu::Probe::decode};
   const staging::BlockSource block_source_;
   const Geometry& geometry_;
   std::atomic<Deadline> held_up_until_{};

@@ -14,7 +14,7 @@ GpuContext::GpuContext(const gpu::Context& context, std::unique_ptr<gpu::Session
       device_state_(device_state),
       ring_(block_source(), device_state.ring_config(5)),
       dma_pool_{.driver = *device_state.node.machine().driver, .session = *session_},
-      codec_(*session_, dma_pool_.kernel_delay, block_source(), device_state.node.machine().geometry),
+      codec_(*session_, block_source(), device_state.node.machine().geometry),
       pinned_route_(*session_, device_state) {}
 
 Result<StreamContext*> GpuContext::stream_context() {

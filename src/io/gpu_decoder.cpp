@@ -17,7 +17,8 @@ std::byte* end_of_arrival(const GpuDecoder::Arrival& arrival) { return arrival.p
 
 GpuDecoder::GpuDecoder(GpuCodec& codec, size_t scratches, Listener listener)
     : codec_(codec), listener_(std::move(listener)) {
-  if (!codec.runs_promptly()) return;
+  // Before any byte is read for it, in vain if there is no memory for a list of tasks.
+  if (!codec.runs_promptly() || !open_flight()) return;
   while (scratches_.size() < scratches) {
     GpuCodec::ScratchLease memory = codec.try_lease_scratch();
     if (!memory) break;
@@ -31,10 +32,13 @@ GpuDecoder::~GpuDecoder() {
 }
 
 void GpuDecoder::decline(TileRun& run) {
-  if (run.outcome) run.outcome = left_for_cpu();
+  if (!run.outcome) return;
+  run.outcome = left_for_cpu();
+  run.is_left_for_cpu = true;
 }
 
 Status GpuDecoder::give_up() {
+  has_given_up_ = true;
   if (listener_.gave_up) listener_.gave_up();
   return left_for_cpu();
 }
@@ -116,7 +120,10 @@ Status GpuDecoder::open_flight() {
   if (in_flight_.size() == kMostFlights) retire_oldest();
   Result<GpuCodec::LaunchLease> launch = codec_.lease_launch();
   for (; !launch && !in_flight_.empty(); launch = codec_.lease_launch()) retire_oldest();
-  if (!launch) return give_up();
+  if (!launch) {
+    codec_.hold_off();
+    return give_up();
+  }
   const TileTasks tasks((*launch)->list());
   filling_.emplace(Flight{*std::move(launch), tasks}).owners.reserve(gpu::kMostTasks);
   return {};

@@ -31,11 +31,12 @@ class GpuDecoder {
   GpuDecoder& operator=(const GpuDecoder&) = delete;
   ~GpuDecoder();
 
-  /// False if it has no scratch memory, or the GPU is too busy. Then the CPU has to decode.
+  /// False if it has no memory, or the GPU is too busy. Then the CPU has to decode.
   explicit operator bool() const { return !scratches_.empty(); }
   /// Marks a run as left for the CPU.
   static void decline(TileRun& run);
-  static bool is_declined(const TileRun& run) { return !run.outcome && run.outcome.error().code == Errc::busy; }
+  /// Whether an error of send() or decode() means only that the CPU has to decode.
+  bool has_given_up() const { return has_given_up_; }
 
   /// Queues copies to scratch memory on `stream`, and the decoding behind them. The pinned memory is free again when
   /// the stream gets past the copies, which is sooner. Arrivals lie in rising order, and each fits in a scratch.
@@ -80,6 +81,7 @@ class GpuDecoder {
   std::optional<Flight> filling_;
   std::deque<Flight> in_flight_;
   uint64_t retired_ = 0;
+  bool has_given_up_ = false;
 };
 
 }  // namespace headrace::io

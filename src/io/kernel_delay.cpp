@@ -27,8 +27,14 @@ Clock::duration KernelDelay::estimate() {
   return latest_;
 }
 
+bool KernelDelay::has_had_room() {
+  const std::lock_guard updating(updating_);
+  latest_ = update();
+  return !pending_ || latest_.load() != kUnknown;
+}
+
 bool KernelDelay::take_answer() {
-  const Result<std::optional<Clock::duration>> answer = session_.probe_delay();
+  const Result<std::optional<Clock::duration>> answer = session_.probe_delay(probe_);
   if (answer && !*answer) return false;
   pending_ = false;
   const bool starts_afresh = average_ == kUnknown || launched_at_ - answered_at_ > kForgottenAfter;
@@ -46,9 +52,9 @@ bool KernelDelay::take_answer() {
 Clock::duration KernelDelay::update() {
   if (pending_) take_answer();
   if (!pending_ && Clock::now() >= next_launch_) {
-    const bool loaded = session_.load_kernels().ok();
+    const bool loaded = (probe_ == gpu::Probe::scatter ? session_.load_kernels() : session_.load_codec_kernels()).ok();
     const Deadline before = Clock::now();
-    pending_ = loaded && session_.launch_probe();
+    pending_ = loaded && session_.launch_probe(probe_);
     launched_at_ = Clock::now();
     launch_time_ = std::min<Clock::duration>(launched_at_ - before, kLongestLaunch);
     next_launch_ = launched_at_ + (pending_ ? kAskEvery : 1min);

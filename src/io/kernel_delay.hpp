@@ -15,10 +15,12 @@ class KernelDelay {
   /// Our kernels cannot be loaded, or the empty one has not come back.
   static constexpr Clock::duration kUnknown = Clock::duration::max();
 
-  explicit KernelDelay(gpu::Session& session) : session_(session) {}
+  KernelDelay(gpu::Session& session, gpu::Probe probe) : session_(session), probe_(probe) {}
 
   /// The context must be current.
   Clock::duration estimate();
+  /// Whether the kernel has come back in the last few milliseconds, or else cannot tell because the GPU has failed.
+  bool has_had_room();
 
  private:
   Clock::duration update();
@@ -26,9 +28,10 @@ class KernelDelay {
   bool take_answer();
 
   gpu::Session& session_;
+  const gpu::Probe probe_;
   std::atomic<Clock::duration> latest_ = kUnknown;
 
-  std::mutex updating_;  // Only ever tried. Its holder owns the rest.
+  std::mutex updating_;  // estimate() only tries it. Its holder owns the rest.
   bool pending_ = false;
   Deadline launched_at_;
   Clock::duration launch_time_{};

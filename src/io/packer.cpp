@@ -56,6 +56,14 @@ Result<PackPlan> plan_packing(const RangeTable& table, std::span<const Section> 
   return plan;
 }
 
+/// The gaps between a segment's rows count as its own.
+bool may_overlap(const Segment& segment, Buffer buffer) {
+  const uint64_t first_row = address_of(segment.memory);
+  const uint64_t last_row = address_of(segment.rows_from(segment.rows - 1, 1).memory);
+  return std::min(first_row, last_row) < address_of(buffer.data) + buffer.size &&
+         address_of(buffer.data) < std::max(first_row, last_row) + segment.row_bytes;
+}
+
 /// Where a tile's original bytes lie in one piece: in their own place if they do there, and otherwise in `gathered`.
 std::span<const std::byte> bytes_of_tile(const PackPlan& plan, const PackPlan::PlannedTile& tile,
                                          std::array<std::byte, kTileBytes>& gathered) {
@@ -103,7 +111,7 @@ Status pack_on_gpu(PackPlan& plan, std::byte* packed, GpuCodec& codec, const Sto
   if (!leased) return leased.error();
   const GpuCodec::Launch& launch = **leased;
   for (size_t done = 0; done < plan.tiles.size();) {
-    if (const std::optional<Errc> why = stop.check()) return stop_error(*why);
+    if (Status room = codec.await_room(stop); !room) return room;
     TileTasks tasks(launch.list());
     for (const auto& [offset, size_bytes, element] : std::span(plan.tiles).subspan(done)) {
       if (tasks.add(element, offset, size_bytes, plan.segments, offset, offset + size_bytes) == nullptr) break;
@@ -151,6 +159,9 @@ Result<std::vector<TileIndex>> pack(Runtime& runtime, const RangeList& list, std
   if (const uint64_t needed_bytes = most_packed_bytes(sections); packed.size < needed_bytes) {
     return Error{Errc::buffer_too_small,
                  "cannot pack: the buffer must have " + std::to_string(needed_bytes) + " bytes"};
+  }
+  if (std::ranges::any_of(plan->segments, [&](const Segment& segment) { return may_overlap(segment, packed); })) {
+    return cannot_pack("the buffer overlaps the memory to be packed");
   }
 
   const os::Uncancellable uncancellable;

@@ -29,13 +29,13 @@ void run_with_peer_route(std::span<Job> jobs, const TransferPath& path, const Tr
 /// the job there.
 bool handle_truncation(Job& job, const peer::Enrolment& enrolment, const peer::VendorRequest& request);
 
-/// The error for a request that cannot take the peer route under PeerPolicy::require.
 /// Whether the peer route would be tried for this job's file and place, if its memory allowed.
 bool is_for_peer_route(const Job& job, const TransferOptions& options, peer::Broker& broker, const Geometry& geometry);
 
+/// The error for a request that cannot take the peer route under PeerPolicy::require.
 Error not_by_peer(const Error& why);
 
-/// The same for one that asks for a checksum, which the CPU computes.
+/// The same for one that asks for a checksum, which the GPU cannot compute just then.
 Error checksum_not_by_peer();
 
 }  // namespace headrace::io

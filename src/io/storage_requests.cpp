@@ -50,10 +50,11 @@ class StorageRun {
  private:
   bool reads() const { return call_.direction == Direction::read; }
 
-  bool is_of_tiles() const { return call_.unpacker == nullptr; }
+  /// Whether this is the unpacker's own read of one run of tiles.
+  bool reads_packed_bytes() const { return call_.unpacker == nullptr; }
 
   unsigned threads_for(const os::OpenFile& file) const {
-    if (call_.on_stream || is_of_tiles()) return 1;
+    if (call_.on_stream || reads_packed_bytes()) return 1;
     const PackedFile* packed = PackedFile::of(file);
     return packed != nullptr ? call_.unpacker->threads_for(*packed) : file.storage()->traits().parallel_requests;
   }
@@ -80,7 +81,7 @@ class StorageRun {
       for (uint64_t offset = begin; offset < end;) {
         const uint64_t size_bytes = size_of_request(offset, end);
         if (bytes_within(run, offset, offset + size_bytes) != 0) {
-          const StorageRequest::Shape shape{offset, size_bytes, end - begin, 0, false, is_of_tiles()};
+          const StorageRequest::Shape shape{offset, size_bytes, end - begin, 0, false, reads_packed_bytes()};
           set.requests.push_back(&requests_.emplace_back(call_, *work.file, run, shape));
           call_bytes += size_bytes;
         }
@@ -110,7 +111,7 @@ class StorageRun {
     std::vector<RunRequest*> together;
     for (RequestSet* set : sets) {
       for (RunRequest* request : set->requests) {
-        const bool joins = !is_of_tiles() && call_.unpacker->suits_one_transfer(*request);
+        const bool joins = !reads_packed_bytes() && call_.unpacker->suits_one_transfer(*request);
         joins ? together.push_back(request) : tasks.push_back({set, request});
       }
     }
@@ -119,7 +120,7 @@ class StorageRun {
     for (RequestSet* set : sets) {
       const auto failed = std::ranges::find_if(set->requests, [](const RunRequest* one) { return !one->outcome(); });
       if (set->first_failed == nullptr && failed != set->requests.end()) set->first_failed = *failed;
-      if (reads() && !is_of_tiles()) verify(*set);
+      if (reads() && !reads_packed_bytes()) verify(*set);
     }
   }
 
@@ -154,6 +155,7 @@ class StorageRun {
   void report(const RequestSet& set) const {
     const auto is_confirmed = [](const RunRequest* one) { return one->outcome() && one->outcome()->verified(); };
     const bool verified = reads() ? set.verified : std::ranges::all_of(set.requests, is_confirmed);
+    const std::optional<std::string_view> mixed = Unpacker::detail_of_mixed(set.requests);
     for (const RunRequest* request : set.requests) {
       const Result<Receipt>& done = request->outcome();
       if (done && call_.checksums != nullptr) request->checksums().add_to(*call_.checksums);
@@ -166,7 +168,8 @@ class StorageRun {
           return job.fail(done.error());
         }
         if (!outcome) return;
-        outcome->add(Leg{done->route(), done->reason(), queue, part.size_bytes()}, done->detail(done->reason()));
+        outcome->add(Leg{done->route(), done->reason(), queue, part.size_bytes()},
+                     mixed.value_or(done->detail(done->reason())));
         outcome->add_retries(std::exchange(retries, 0));
         outcome->set_verified(verified);
       });

@@ -25,6 +25,7 @@ struct TileRun {
   uint64_t packed_bytes;
 
   Result<Receipt> outcome = Receipt();  ///< Of reading the packed bytes, unless decoding them fails.
+  bool is_left_for_cpu = false;         ///< Then its outcome is an error too, so that no more is done for its job.
   GpuDecoder* decoder = nullptr;        ///< What a job for this run hands its bytes to.
 };
 

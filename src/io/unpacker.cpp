@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kOnGpu = "unpacked on the GPU";
 constexpr std::string_view kOnCpu = "unpacked on the CPU";
+constexpr std::string_view kOnBoth = "unpacked partly on the GPU and partly on the CPU";
 
 // Decoding a slot takes less time than copying one, so two would do on an idle GPU.
 constexpr size_t kTransferScratches = 4;
@@ -162,6 +163,7 @@ std::vector<RunRequest*> Unpacker::run_one_transfer(size_t group, std::span<RunR
     TileRun& run = runs.emplace_back(run_of(*request));
     run.decoder = &decoder;
     Job& job = jobs.emplace_back(job_for_tiles(packed_file_of(*request), run, nullptr));
+    // Nothing is stored there. The planner aligns a job in its slot as its memory is aligned, and tiles must stay so.
     job.memory = reinterpret_cast<std::byte*>(job.offset);
     job.tiles = &run;
   }
@@ -174,7 +176,7 @@ std::vector<RunRequest*> Unpacker::run_one_transfer(size_t group, std::span<RunR
 
   std::vector<RunRequest*> left;
   for (size_t index = 0; index < runs.size(); ++index) {
-    if (GpuDecoder::is_declined(runs[index])) {
+    if (runs[index].is_left_for_cpu || jobs[index].unfinished()) {
       left.push_back(requests[index]);
     } else {
       requests[index]->finish(outcome_of(*requests[index], runs[index], kOnGpu));
@@ -209,7 +211,7 @@ bool Unpacker::unpack_on_gpu(size_t group, const PackedFile& file, TileRun& run)
   if (const Status started = run.outcome ? decoder.decode(run, packed) : Status(); !started)
     run.outcome = started.error();
   decoder.drain();
-  return !GpuDecoder::is_declined(run);
+  return !decoder.has_given_up();
 }
 
 void Unpacker::unpack_on_cpu(const PackedFile& file, TileRun& run, RunRequest& request) {
@@ -250,6 +252,16 @@ void Unpacker::read_run(const PackedFile& file, TileRun& run, std::byte* memory,
                         .run_job = run_job,
                         .on_stream = on_stream_},
                        {&work, 1});
+}
+
+std::optional<std::string_view> Unpacker::detail_of_mixed(std::span<RunRequest* const> requests) {
+  const auto any_was = [&](std::string_view where) {
+    return std::ranges::any_of(requests, [&](const RunRequest* request) {
+      const Result<Receipt>& done = request->outcome();
+      return done && done->detail(done->reason()).starts_with(where);
+    });
+  };
+  return any_was(kOnGpu) && any_was(kOnCpu) ? std::optional(kOnBoth) : std::nullopt;
 }
 
 Result<Receipt> Unpacker::outcome_of(const RunRequest& request, const TileRun& run, std::string_view where) const {

@@ -28,6 +28,9 @@ class Unpacker {
   void perform_together(std::span<RunRequest* const> requests);
   Result<Receipt> perform(RunRequest& request);
 
+  /// A receipt keeps one detail. This is it, if some of a file's requests were decoded on the GPU and some on the CPU.
+  static std::optional<std::string_view> detail_of_mixed(std::span<RunRequest* const> requests);
+
  private:
   /// The group whose GPU may decode the request, if there is one.
   std::optional<size_t> gpu_group_of(const RunRequest& request) const;

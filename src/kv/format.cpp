@@ -23,7 +23,7 @@ constexpr size_t kVllmGroupBytes = 4;
 constexpr size_t kMostVllmHashBytes = 64;
 
 struct PageRecord {
-  uint32_t crc32 = 0;  // In a packed entry, whose tiles have the CRCs, the number of the page.
+  uint32_t check = 0;  // The page's CRC-32. In a packed entry, whose tiles have the CRCs, it is the page's number.
   uint32_t is_present = 0;
 };
 
@@ -146,7 +146,7 @@ std::optional<PageSums> Format::read_trailer(std::string_view key, std::string_v
   for (uint32_t page = 0; page < pages_per_entry_; ++page) {
     const auto record = words_at<PageRecord>(trailer, page * sizeof(PageRecord));
     if (record.is_present > 1) return std::nullopt;
-    sums.push_back(record.is_present != 0 ? std::optional(record.crc32) : std::nullopt);
+    sums.push_back(record.is_present != 0 ? std::optional(record.check) : std::nullopt);
   }
   return sums;
 }

@@ -157,6 +157,7 @@ TEST_P(Packing, AListThatDoesNotFillItsSectionsIsRefused) {
   EXPECT_TRUE(fails(pack_with(0, {999}, out), Errc::invalid_argument, "shorter"));
   EXPECT_TRUE(fails(pack_with(0, {1000}, memory.buffer(2048, 1007)), Errc::buffer_too_small, "1008"));
   EXPECT_TRUE(fails(pack_with(0, {1000}, memory.buffer(2049, 1008)), Errc::invalid_argument, "aligned"));
+  EXPECT_TRUE(fails(pack_with(0, {1000}, memory.buffer(992, 1008)), Errc::invalid_argument, "overlaps"));
   alignas(16) std::array<std::byte, 1008> on_host{};
   EXPECT_EQ(pack_with(0, {1000}, {on_host.data(), on_host.size()}).ok(), !device().is_gpu());
 }
@@ -283,33 +284,56 @@ TEST_P(Packing, AFileThatIsCutShortIsAnError) {
   EXPECT_TRUE(fails(engine().write(before, 0, memory.buffer()), Errc::permission_denied));
 }
 
+class PackingBesideKernels : public Packing {};
+ON_EVERY_GPU(PackingBesideKernels);
+
+TEST_P(PackingBesideKernels, TheCpuDecodesAndPackingMeetsItsDeadline) {
+  machine().geometry.longest_kernel_delay = 1ms;
+  const File file = view();
+  read_all(file);  // Loads the kernels, and pins the slots.
+  const Memory memory = poisoned(original().size());
+  const Memory out = poisoned(most_packed_bytes(kMixedSections));
+  RangeList list;
+  list.add(list.add_source(File()), 0, memory.buffer());
+  gpu::Stream stream = gpu().make_stream();
+  for (const auto launch : {&GpuRig::fill_with_kernel, &GpuRig::spread_kernel}) {
+    const auto kernel = (gpu().*launch)(stream);
+    std::this_thread::sleep_for(5ms);  // So that the last probe's answer is stale.
+    const Receipt receipt = must(engine().read(file, 0, memory.buffer()));
+    EXPECT_EQ(receipt.detail(receipt.reason()), "unpacked on the CPU");
+    EXPECT_TRUE(fails(engine().pack(list, kMixedSections, out.buffer(), {.deadline = Clock::now() + 10ms}),
+                      Errc::deadline_exceeded));
+    kernel->open();
+    gpu().synchronize(stream);
+    EXPECT_TRUE(same_bytes(contents_of(memory), original()));
+  }
+}
+
 class PackingFaults : public Packing {};
 ON_ONE_TARGET(PackingFaults, Target::simulated_gpu);
 
-TEST_P(PackingFaults, TheCpuDecodesBesideLongKernels) {
-  machine().geometry.longest_kernel_delay = 1ms;
-  sim().faults().kernels_must_queue = true;
-  EXPECT_EQ(read_all(view()), "unpacked on the CPU");
-}
-
 TEST_P(PackingFaults, TheCpuTakesOverFromAGpuThatGetsBusy) {
   machine().geometry.longest_kernel_delay = 1ms;
+  std::atomic<size_t> runs = 0;
   const auto get_busy = [&](uint64_t /*bytes*/) {
-    if (sim().faults().kernel_delay.exchange(20ms) != 20ms) std::this_thread::sleep_for(5ms);  // Until the next probe.
+    if (++runs != 2 * kTinyGeometry.max_slots) return;
+    sim().faults().kernel_delay = 1s;
+    std::this_thread::sleep_for(5ms);  // Until the next probe.
   };
   const Bytes values = like_weights(Element::bf16, 400 * kTileBytes, 1);
   const Packed long_one = pack_on_host(values, Element::bf16);
   const Memory memory = poisoned(values.size());
   const File file = long_one.view_of(stored(long_one), kTilesOffset);
-  EXPECT_TRUE(succeeds(engine().read(file, 0, memory.buffer(), {.on_progress = get_busy})));
+  const Receipt receipt = must(engine().read(file, 0, memory.buffer(), {.on_progress = get_busy}));
+  EXPECT_EQ(receipt.detail(receipt.reason()), "unpacked partly on the GPU and partly on the CPU");
   EXPECT_TRUE(same_bytes(contents_of(memory), values));
-  EXPECT_LT(sim().counts().codec_kernels, long_one.tiles.size() / kTinyGeometry.slot_bytes);
 }
 
 TEST_P(PackingFaults, TheCpuDecodesForAGpuWithNoMemoryOrNoKernels) {
   sim().faults().free_bytes = kMiB;
   EXPECT_EQ(read_all(view()), "unpacked on the CPU");
   sim().faults().free_bytes = kGiB;
+  stop_engine();
   sim().faults().kernels_fail_to_load = true;
   EXPECT_EQ(read_all(view()), "unpacked on the CPU");
 }

@@ -45,6 +45,8 @@ class GpuRig {
   virtual gpu::Stream make_green_stream() { return nullptr; }
   /// Blocks a stream with a kernel that fills the GPU, until it is opened.
   virtual std::unique_ptr<Gate> fill_with_kernel(gpu::Stream stream) = 0;
+  /// The same with one small block on each multiprocessor, as a persistent kernel has.
+  virtual std::unique_ptr<Gate> spread_kernel(gpu::Stream stream) { return fill_with_kernel(stream); }
   virtual void fill_async(void* memory, std::byte value, size_t size_bytes, gpu::Stream stream) = 0;
   virtual void copy_async(void* to, const void* from, size_t size_bytes, gpu::Stream stream) = 0;
   virtual std::unique_ptr<Gate> close_gate(gpu::Stream stream) = 0;

@@ -140,7 +140,9 @@ class RealGpu final : public GpuRig {
     CU(cuStreamWaitValue32, stream, on_device(&word), 1, CU_STREAM_WAIT_VALUE_EQ);
     return std::make_unique<RealGate>(word);
   }
-  std::unique_ptr<Gate> fill_with_kernel(gpu::Stream stream) override {
+  std::unique_ptr<Gate> fill_with_kernel(gpu::Stream stream) override { return launch_endless(stream, INT_MAX); }
+  std::unique_ptr<Gate> spread_kernel(gpu::Stream stream) override { return launch_endless(stream, 1); }
+  std::unique_ptr<Gate> launch_endless(gpu::Stream stream, int most_blocks_each) {
     constexpr int kThreads = 256;
     CUmodule module = nullptr;
     CUfunction kernel = nullptr;
@@ -152,7 +154,8 @@ class RealGpu final : public GpuRig {
     CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks_each, kernel, kThreads, 0);
     uint32_t* words = &gate_words_[std::exchange(gates_, gates_ + 2)];
     void* parameter = static_cast<void*>(&words);
-    CU(cuLaunchKernel, kernel, processors * blocks_each, 1, 1, kThreads, 1, 1, 0, stream, &parameter, nullptr);
+    CU(cuLaunchKernel, kernel, processors * std::min(blocks_each, most_blocks_each), 1, 1, kThreads, 1, 1, 0, stream,
+       &parameter, nullptr);
     EXPECT_TRUE(eventually([&] { return std::atomic_ref(words[1]).load() == 1; }));
     return std::make_unique<RealGate>(words[0]);
   }

@@ -217,13 +217,13 @@ class SimSession final : public gpu::Session {
     });
   }
 
-  Status launch_probe() override {
+  Status launch_probe(gpu::Probe probe) override {
     const auto call = begin_call();
-    EXPECT_TRUE(kernels_loaded_);
+    EXPECT_TRUE(probe == gpu::Probe::scatter ? kernels_loaded_ : codec_loaded_);
     return {};
   }
 
-  Result<std::optional<std::chrono::nanoseconds>> probe_delay() override {
+  Result<std::optional<std::chrono::nanoseconds>> probe_delay(gpu::Probe /*probe*/) override {
     const auto call = begin_call();
     if (driver_.faults().kernels_must_queue) return std::nullopt;
     return driver_.faults().kernel_delay.load();

@@ -1,6 +1,7 @@
 #include "gpu/cuda/session.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <span>
@@ -226,23 +227,27 @@ class CudaSession final : public Session {
     return launch(movers_[0], list.count, tiles, kScatterThreads, &list, stream);
   }
 
-  // It is the scatter kernel with nothing to move, and so needs the same room.
-  Status launch_probe() override {
-    Status status = ensure(probe_.stream, *this, &Session::make_stream);
-    for (CUevent* event : {&probe_.before, &probe_.after}) {
+  Status launch_probe(Probe kind) override {
+    ProbeState& probe = probes_[static_cast<size_t>(kind)];
+    Status status = ensure(probe.stream, *this, &Session::make_stream);
+    for (CUevent* event : {&probe.before, &probe.after}) {
       if (!status || *event != nullptr) continue;
       const Result<Event> made = make_event(CU_EVENT_DEFAULT);
       if (!made) return made.error();
       *event = *made;
     }
-    if (status) status = record(probe_.before, probe_.stream);
-    if (status) status = launch_scatter({.count = 1}, probe_.stream);
-    return status ? record(probe_.after, probe_.stream) : status;
+    if (status) status = record(probe.before, probe.stream);
+    if (status && kind == Probe::scatter) status = launch_scatter({.count = 1}, probe.stream);
+    if (const CodecLaunch no_tasks{}; status && kind == Probe::decode) {
+      status = launch(codec_[static_cast<size_t>(CodecKernel::decode)], 1, 1, kCodecThreads, &no_tasks, probe.stream);
+    }
+    return status ? record(probe.after, probe.stream) : status;
   }
 
-  Result<std::optional<std::chrono::nanoseconds>> probe_delay() override {
+  Result<std::optional<std::chrono::nanoseconds>> probe_delay(Probe kind) override {
+    const ProbeState& probe = probes_[static_cast<size_t>(kind)];
     float milliseconds = 0;
-    const CUresult result = api_.elapsed_time(&milliseconds, probe_.before, probe_.after);
+    const CUresult result = api_.elapsed_time(&milliseconds, probe.before, probe.after);
     if (result == CUDA_ERROR_NOT_READY) return std::nullopt;
     if (result != CUDA_SUCCESS) return api_.error(result, "the GPU failed");
     return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<float, std::milli>(milliseconds));
@@ -319,11 +324,12 @@ class CudaSession final : public Session {
   std::vector<CUevent> events_;
   std::vector<CUdeviceptr> allocations_;
 
-  struct {
+  struct ProbeState {
     CUstream stream = nullptr;
     CUevent before = nullptr;
     CUevent after = nullptr;
-  } probe_;
+  };
+  std::array<ProbeState, 2> probes_;
 
   Module movers_{api_, Module::Image::movers, {"headrace_scatter", "headrace_copy_kernel"}};
   // In the order of CodecKernel.
