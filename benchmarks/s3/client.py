@@ -117,10 +117,11 @@ def main() -> None:
     parser.add_argument("--size-mib", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-s5cmd", action="store_true", help="for a machine where it cannot be installed")
+    parser.add_argument("--gpu-only", action="store_true", help="leaves out host memory, and so s5cmd")
     options = parser.parse_args()
     program, size = options.headrace.resolve(), options.size_mib * MIB
     routes = ["http", "tcp"] if options.server == "headrace" else ["http"]
-    devices = find_devices(program)
+    devices = find_devices(program)[1 if options.gpu_only else 0 :]
 
     with tempfile.TemporaryDirectory(prefix="headrace-") as name:
         folder = Path(name)
@@ -132,7 +133,7 @@ def main() -> None:
                 for device in devices
                 for url in (URL, URL_WITHOUT_CRC)
             ]
-            if not options.no_s5cmd:
+            if not (options.no_s5cmd or options.gpu_only):
                 # Not cp, which would put a file of its own in the place of /dev/null.
                 rival = outside.install("s5cmd") / "bin/s5cmd"
                 contestants += [

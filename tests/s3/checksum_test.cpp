@@ -102,6 +102,13 @@ TEST_P(VerifiedReads, PackedTilesAreDecodedAndVerifiedOnEveryRoute) {
   }
 }
 
+TEST_P(VerifiedReads, ABodyThatIsResumedCountsEachByteOnce) {
+  wishes.rdma = s3::RdmaPolicy::off;
+  const s3::Object object = uploaded(3 * kMiB);
+  on_reply([](const Asked&, Reply& reply) { reply.cut_at = 700'001; });
+  EXPECT_TRUE(read_and_compare(object).verified());
+}
+
 TEST_P(VerifiedReads, HashesAreVerifiedToo) {
   wishes.checksum = s3::Checksum::sha1;
   for (const size_t size_bytes : {size_t{1000}, 5 * kMiB + 1}) {

@@ -38,9 +38,9 @@ Result<TokenOutcome> Download::try_token(const std::string& token) {
   return TokenOutcome{.taken = true};
 }
 
-Status Download::read(std::span<std::byte> into) {
+Status Download::read(std::span<std::byte> into, const http::Connection::Observer& observer) {
   while (!into.empty()) {
-    const Result<size_t> count = retry_.run([&] { return read_some(into); });
+    const Result<size_t> count = retry_.run([&] { return read_some(into, observer); });
     if (!count) return count.error();
     if (version_.has_ranges) retry_.forgive();  // Otherwise each try starts from nothing.
     offset_ += *count;
@@ -49,19 +49,19 @@ Status Download::read(std::span<std::byte> into) {
   return {};
 }
 
-Result<size_t> Download::read_some(std::span<std::byte> into) {
+Result<size_t> Download::read_some(std::span<std::byte> into, const http::Connection::Observer& observer) {
   if (!response_ || offset_ >= response_end_) {
     if (Status asked = request(); !asked) return asked.error();
   }
   for (std::vector<std::byte> unwanted; response_offset_ < offset_;) {
     unwanted.resize(std::min(offset_ - response_offset_, kSkipStepBytes));
-    if (Result<size_t> count = receive(unwanted); !count) return count;
+    if (Result<size_t> count = receive(unwanted, {}); !count) return count;
   }
-  return receive(into.first(std::min<uint64_t>(into.size(), response_end_ - offset_)));
+  return receive(into.first(std::min<uint64_t>(into.size(), response_end_ - offset_)), observer);
 }
 
-Result<size_t> Download::receive(std::span<std::byte> into) {
-  Result<size_t> count = response_->connection().receive(into);
+Result<size_t> Download::receive(std::span<std::byte> into, const http::Connection::Observer& observer) {
+  Result<size_t> count = response_->connection().receive(into, observer);
   if (count && *count > 0) {
     response_offset_ += *count;
     return count;

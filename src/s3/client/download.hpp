@@ -17,14 +17,14 @@ class Download {
   /// Asks for the range to be put in a window. If the server declines and sends a body, reading goes on with that.
   Result<TokenOutcome> try_token(const std::string& token);
 
-  /// Fills `into` with the next bytes.
-  Status read(std::span<std::byte> into);
+  /// Fills `into` with the next bytes. The observer sees each of them once, whatever is asked for again.
+  Status read(std::span<std::byte> into, const http::Connection::Observer& observer = {});
 
  private:
   Status request();
   Status adopt(Response response);
-  Result<size_t> read_some(std::span<std::byte> into);
-  Result<size_t> receive(std::span<std::byte> into);
+  Result<size_t> read_some(std::span<std::byte> into, const http::Connection::Observer& observer);
+  Result<size_t> receive(std::span<std::byte> into, const http::Connection::Observer& observer);
 
   Store& store_;
   const Version& version_;

@@ -41,11 +41,11 @@ Result<Receipt> ObjectReader::perform(StorageRequest& request) {
   std::optional<ExtentBuilder> crc = verifier_.start_crc(request);
   Status taken;
   if (choice->route == Route::http) {
-    taken = request.fill([&](std::span<std::byte> into, uint64_t /*offset*/) {
-      Status read = download.read(into);
-      if (read && crc) crc->append(into);
-      return read;
-    });
+    const http::Connection::Observer add_to_crc = [&](std::span<const std::byte> bytes) {
+      if (crc) crc->append(bytes);
+    };
+    taken =
+        request.fill([&](std::span<std::byte> into, uint64_t /*offset*/) { return download.read(into, add_to_crc); });
   } else if (crc) {
     taken = crc->compute_from(request);
   }

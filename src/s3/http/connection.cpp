@@ -194,9 +194,10 @@ Result<Head> Connection::send(Request request, const StopCondition& stop) {
   return head_;
 }
 
-Result<size_t> Connection::receive(std::span<std::byte> into) {
+Result<size_t> Connection::receive(std::span<std::byte> into, const Observer& observer) {
   const size_t waiting_bytes = std::min(into.size(), surplus_.size() - surplus_taken_);
   std::memcpy(into.data(), surplus_.data() + surplus_taken_, waiting_bytes);
+  if (observer) observer(into.first(waiting_bytes));
   surplus_taken_ += waiting_bytes;
   if (surplus_taken_ == surplus_.size()) {
     surplus_.clear();
@@ -204,6 +205,7 @@ Result<size_t> Connection::receive(std::span<std::byte> into) {
   }
 
   room_ = into.subspan(waiting_bytes);
+  observer_ = &observer;
   pump([this] { return room_.empty(); });
   const size_t received_bytes = into.size() - std::exchange(room_, {}).size();
   if (received_bytes == 0 && failure_) return *failure_;
@@ -316,6 +318,7 @@ void Connection::take_header(std::string_view line) {
 void Connection::take_body(std::span<const std::byte> bytes) {
   if (const size_t fitting_bytes = std::min(bytes.size(), room_.size()); fitting_bytes > 0) {
     std::memcpy(room_.data(), bytes.data(), fitting_bytes);
+    if (*observer_) (*observer_)(bytes.first(fitting_bytes));
     room_ = room_.subspan(fitting_bytes);
     bytes = bytes.subspan(fitting_bytes);
   }

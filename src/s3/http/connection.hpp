@@ -24,10 +24,14 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
+  /// Sees the bytes that receive() gives, in order, each piece while it is still in the core's cache. It must not
+  /// throw.
+  using Observer = std::function<void(std::span<const std::byte>)>;
+
   /// Returns when the response's headers have come.
   Result<Head> send(Request request, const StopCondition& stop);
   /// Fills `into`, unless the body ends or breaks off first. Then the next call gives 0 or the error.
-  Result<size_t> receive(std::span<std::byte> into);
+  Result<size_t> receive(std::span<std::byte> into, const Observer& observer = {});
   /// The rest of a body that ought to be short.
   Result<std::string> receive_text();
   /// Lets go of the request. If its response is unfinished, that closes the socket.
@@ -59,10 +63,11 @@ class Connection {
   uint64_t sent_bytes_ = 0;
   Head head_;
   bool has_head_ = false;
-  std::span<std::byte> room_;  // What is still to fill of the caller's memory.
-  std::string surplus_;        // What libcurl gave beyond that,
-  size_t surplus_taken_ = 0;   // and how much of it has been passed on since.
-  size_t surplus_limit_ = 0;   // Past this, libcurl is paused.
+  const Observer* observer_ = nullptr;  // Valid while there is room.
+  std::span<std::byte> room_;           // What is still to fill of the caller's memory.
+  std::string surplus_;                 // What libcurl gave beyond that,
+  size_t surplus_taken_ = 0;            // and how much of it has been passed on since.
+  size_t surplus_limit_ = 0;            // Past this, libcurl is paused.
   bool paused_ = false;
   bool over_ = true;
   std::optional<Error> failure_;
