@@ -31,7 +31,9 @@ struct DmaPool {
   KernelDelay kernel_delay{session, gpu::Probe::scatter};
   Pool<Lane> lanes;
   /// How many more tracks may get scratch memory. A refusal ends it, since the GPU is then short of memory.
-  std::atomic<int> scratches_left = 8;
+  /// There is enough for the twelve transfers of a KV store. One that lacks it sends batches, which hold the driver's
+  /// lock for so long that the probe takes the GPU for busy, and then all send batches.
+  std::atomic<int> scratches_left = 24;
 };
 
 /// Copies by the GPU's copy engines, or by a kernel where a stage has many small pieces. The context must be current.

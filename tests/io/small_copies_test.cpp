@@ -2,6 +2,9 @@
 
 #include "io/small_copies.hpp"
 
+#include <latch>
+#include <thread>
+
 #include "support/engine_fixture.hpp"
 #include "support/sim_gpu.hpp"
 
@@ -67,6 +70,31 @@ TEST_P(SimulatedSmallPieces, CrossInOneCopyBesideShortKernels) {
   EXPECT_EQ(round_trip(fresh_memory()), io::describe(io::SmallCopies::scratch));
   EXPECT_EQ(sim().counts().scatters, 2U);
   EXPECT_EQ(sim().counts().copies, 4U);
+}
+
+TEST_P(SimulatedSmallPieces, OfTwelveTransfersAtOnceAllGetScratchMemory) {
+  constexpr int kTransfers = 12;
+  sim().faults().kernel_delay = 80us;
+  round_trip(fresh_memory());
+  std::latch all_under_way(kTransfers);
+  std::vector<Memory> memories;
+  while (memories.size() < kTransfers) memories.push_back(fresh_memory());
+  std::vector<std::jthread> threads;
+  for (const Memory& memory : memories) {
+    std::atomic_flag has_started;
+    threads.emplace_back([&, all = ranges<ReadRange>(file_with(Bytes(memory.size())), memory)] {
+      bool is_first = true;
+      const auto hold = [&](uint64_t /*bytes*/) {
+        if (!std::exchange(is_first, false)) return;
+        has_started.test_and_set();
+        all_under_way.arrive_and_wait();
+      };
+      const auto read = engine().read(all, {.on_progress = hold});
+      EXPECT_EQ(must(read.front()).detail(Reason::small_read), io::describe(io::SmallCopies::scratch));
+    });
+    // One by one, since a transfer that finds another asking for the GPU's delay takes the last answer.
+    EXPECT_TRUE(eventually([&] { return has_started.test(); }));
+  }
 }
 
 TEST_P(SimulatedSmallPieces, GoAsABatchBesideLongKernels) {
