@@ -6,8 +6,6 @@
 namespace headrace::kv {
 namespace {
 
-constexpr size_t kLoadThreads = 4;
-constexpr size_t kSaveThreads = 2;
 // A save's pages cannot be used again until it ends, so loads that never pause must not starve it.
 constexpr std::chrono::milliseconds kLongestYieldToLoads(100);
 
@@ -23,7 +21,7 @@ Scheduler::~Scheduler() {
 
 void Scheduler::submit(const std::shared_ptr<Job>& job) {
   const Direction direction = job->request().direction;
-  const size_t wanted_threads = direction == Direction::read ? kLoadThreads : kSaveThreads;
+  const size_t wanted_threads = direction == Direction::read ? threads_.loads : threads_.saves;
   MutexLock lock(mutex_);
   Lane& lane = lane_of(direction);
   while (lane.threads.size() < wanted_threads) {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "kv/batch_threads.hpp"
 #include "kv/job.hpp"
 
 namespace headrace::kv {
@@ -15,7 +16,7 @@ class Scheduler {
   /// Gives each key of the batch its outcome.
   using Work = std::function<void(Job&, const Job::Batch&)>;
 
-  explicit Scheduler(Work work) : work_(std::move(work)) {}
+  Scheduler(BatchThreads threads, Work work) : threads_(threads), work_(std::move(work)) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Waits for all jobs, which closing() cancels.
@@ -38,6 +39,7 @@ class Scheduler {
   void serve(Direction direction);
   void run(Job& job, const Job::Batch& batch) const;
 
+  const BatchThreads threads_;
   const Work work_;
   std::stop_source closing_;
   Mutex mutex_;

@@ -9,15 +9,17 @@
 #include "headrace/units.hpp"
 #include "kv/bucket_root.hpp"
 #include "kv/folder_root.hpp"
+#include "os/descriptor_limit.hpp"
 #include "os/sink_file.hpp"
 #include "os/thread.hpp"
+#include "os/topology.hpp"
 
 namespace headrace::kv {
 namespace {
 
-// Each entry of a batch has up to two descriptors, six batches run at once, and a process often may have only 1,024.
+// Each entry of a batch has up to two descriptors. See batch_threads_for().
 constexpr uint64_t kMostBatchEntries = 32;
-// A load that arrives waits for no more than two such batches of saves to leave the link.
+// A load that arrives waits for no more than four such batches of saves to leave the link.
 constexpr uint64_t kBatchBytes = 64 * kMiB;
 constexpr size_t kLongHeadKeys = 64;
 constexpr size_t kMostKnownDamaged = 65536;
@@ -71,6 +73,12 @@ std::unique_ptr<Root> make_root(const Setup& setup, PagePacker& packer, Counters
   return std::make_unique<FolderRoot>(setup.root, setup.is_sticky, setup.capacity_bytes, setup.pages, packer, counters);
 }
 
+BatchThreads batch_threads_of(const Setup& setup) {
+  if (setup.bucket) return {};
+  const unsigned chosen = setup.pages.engine().settings().threads;
+  return batch_threads_for(chosen != 0 ? chosen : os::allowed_cpus().size(), os::descriptor_limit());
+}
+
 /// Whether the failure is the entry's own, and would come again. A bad sector is one, and a server's bad moment is not.
 bool is_damage(const Error& error, const File& file) {
   return is_checksum_mismatch(error) ||
@@ -114,7 +122,7 @@ Store::Store(const Setup& setup)
       counters_(std::make_shared<Counters>(setup.pages.engine().settings().live_stats)),
       packer_(setup.pages, setup.packing, setup.device),
       root_(make_root(setup, packer_, *counters_)),
-      scheduler_([this](Job& job, const Job::Batch& batch) { run(job, batch); }) {}
+      scheduler_(batch_threads_of(setup), [this](Job& job, const Job::Batch& batch) { run(job, batch); }) {}
 
 Result<std::string> Store::path_of(std::string_view key) const {
   if (const Status sound = format().check_key(key); !sound) return sound.error();
