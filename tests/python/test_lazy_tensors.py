@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import json
 import os
 import pickle
 import random
@@ -241,6 +242,21 @@ def test_the_next_layers_are_read_ahead_in_batches(layers, read, device, monkeyp
     assert_same(loaded, {name: tensor[2:4] for name, tensor in LAYERS.items()})
     assert read()[0] == sum(tensor.nbytes for tensor in loaded.values())
     assert len(calls) < len(LAYERS) / 2
+
+
+def test_a_tensor_of_the_size_of_an_8b_models_mlp_is_read_ahead(tmp_path, monkeypatch):
+    size, names = 112 << 20, [f"layers.{i}.up" for i in range(9)]
+    places = {name: [i * size, (i + 1) * size] for i, name in enumerate(names)}
+    header = json.dumps({name: {"dtype": "U8", "shape": [size], "data_offsets": places[name]} for name in names})
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header.encode())
+    os.truncate(path, path.stat().st_size + len(names) * size)
+    started, start = [], Model.start
+    monkeypatch.setattr(Model, "start", lambda *given: started.append(True) or start(*given))
+    parameter = torch.empty(size, dtype=torch.uint8)
+    for lazy in lazy_tensors(path, names).values():
+        parameter.copy_(lazy)
+    assert started
 
 
 @pytest.mark.parametrize("seed", range(4))

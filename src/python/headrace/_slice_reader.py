@@ -23,7 +23,7 @@ from ._selection import Part, Slice
 from ._streams import Fence
 
 # A larger slice is a long transfer by itself. It is never read ahead, and so goes straight to its destination.
-_SMALL_BYTES = 32 << 20
+_SMALL_BYTES = 128 << 20
 _MOST_AHEAD_BYTES = 256 << 20
 # What is read ahead and what was guessed wrongly stay within this share of the bytes that were asked for.
 _AHEAD_DIVISOR = 8
