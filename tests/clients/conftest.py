@@ -22,7 +22,7 @@ pytest.register_assert_rewrite("runner")
 from runner import TIMEOUT_SECONDS, headrace
 
 TOOLS = ("gdsio", "gdsio_verify", "gdscp")
-PACKAGES = ("torch", "cuda-bindings", "cuda-pathfinder", "kvikio", "kvikio-cu12", "kvikio-cu13")
+PACKAGES = ("torch", "cuda-bindings", "cuda-pathfinder", "kvikio", "kvikio-cu12", "kvikio-cu13", "lmcache", "nixl-cu13")
 
 
 def pytest_configure():

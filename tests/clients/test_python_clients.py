@@ -1,5 +1,5 @@
-"""PyTorch, cuda-python and KvikIO. Each program in programs/ carries the file "source" to GPU memory, checks it there,
-and writes it to the file "copy"."""
+"""PyTorch, cuda-python, KvikIO, LMCache and NIXL. Each program in programs/ carries the file "source" through GPU
+memory to the file "copy", with one read and one write of it by cuFile."""
 
 import importlib.util
 import random
@@ -52,3 +52,15 @@ def test_kvikio(tmp_path, way):
     (tmp_path / "cufile.json").write_text("{}")  # KvikIO refuses streams unless there is one.
     env = {"KVIKIO_COMPAT_MODE": "OFF", "KVIKIO_NTHREADS": "4", "CUFILE_ENV_PATH_JSON": str(tmp_path / "cufile.json")}
     check_round_trip(tmp_path, "on_kvikio.py", way, env=env)
+
+
+@pytest.mark.parametrize("way", ["files", "slab"])
+def test_lmcache(tmp_path, way):
+    need("lmcache", "cufile")
+    check_round_trip(tmp_path, "on_lmcache.py", way, env={"LMCACHE_TRACK_USAGE": "false", "DO_NOT_TRACK": "1"})
+
+
+@pytest.mark.parametrize("backend", ["GDS", "GDS_MT"])
+def test_nixl(tmp_path, backend):
+    need("nixl_cu13", "torch")
+    check_round_trip(tmp_path, "on_nixl.py", backend)
