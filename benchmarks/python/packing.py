@@ -116,9 +116,10 @@ def write_to_disk(path: Path, nbytes: int) -> Sample:
 
 
 def time_second_call(call: Callable[[], Any]) -> tuple[Any, float]:
+    """By the process's CPU time, the kernel's included, so that other programs on its core do not count."""
     call()
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+    start = time.process_time()
+    return call(), time.process_time() - start
 
 
 def keep_to_one_core() -> None:
@@ -141,13 +142,15 @@ def decode_with_headrace(plain: Path, packed: Path) -> Sample:
     return Sample(sum(tensor.nbytes for tensor in tensors.values()), seconds)
 
 
-def decode_with_zipnn(plain: Path) -> Sample:
-    """From memory, so it has no file to read. It has no checksums."""
+def decode_with_zipnn(plain: Path, file: Path | None) -> Sample:
+    """From the page cache too, or with no `file` from memory. It has no checksums."""
     keep_to_one_core()
     codec = importlib.import_module("zipnn").ZipNN(bytearray_dtype="bfloat16", threads=1)
     data = plain.read_bytes()
     compressed = codec.compress(bytearray(data))  # It reorders the bits of its argument.
-    decoded, seconds = time_second_call(lambda: codec.decompress(compressed))
+    if file:
+        file.write_bytes(compressed)
+    decoded, seconds = time_second_call(lambda: codec.decompress(file.read_bytes() if file else compressed))
     if bytes(decoded) != data:
         raise AssertionError("the bytes are not those that were compressed")
     print(f"  ZipNN's ratio is {len(compressed) / len(data):.4f}", flush=True)
@@ -255,14 +258,21 @@ class Benchmark:
             same = race.in_fresh_process(functools.partial(have_same_logits, plain, packed, self.device), 600)
             print(f"logits: the same through transformers: {same}", flush=True)
         if "decode" in rows:
-            files = plain / "model.safetensors", packed / "model.safetensors"
-            samples.read_files(map(str, files), 1, _BLOCK_BYTES, 0)
-            taken = self.take_turns(
-                {"packed": lambda: decode_with_headrace(*files), "ZipNN": lambda: decode_with_zipnn(files[0])}
-            )
-            if "packed" in taken:
-                print(f"decode: {rate_of(taken['packed']):.2f} GB/s on one core, target 2", flush=True)
-            compare("decode", taken, "packed", "ZipNN", "over 1")
+            self.decode(plain / "model.safetensors", packed / "model.safetensors")
+
+    def decode(self, plain: Path, packed: Path) -> None:
+        samples.read_files([str(plain), str(packed)], 1, _BLOCK_BYTES, 0)
+        taken = self.take_turns(
+            {
+                "packed": lambda: decode_with_headrace(plain, packed),
+                "ZipNN": lambda: decode_with_zipnn(plain, self.folder / "zipnn"),
+                "ZipNN from memory": lambda: decode_with_zipnn(plain, None),
+            }
+        )
+        if "packed" in taken:
+            print(f"decode: {rate_of(taken['packed']):.2f} GB/s on one core, target 2", flush=True)
+        compare("decode", taken, "packed", "ZipNN", "over 1")
+        compare("decode", taken, "packed", "ZipNN from memory", "none")
 
     def cached(self, plain: Lifelike, packed: Lifelike) -> None:
         warm(plain)
