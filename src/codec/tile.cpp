@@ -23,29 +23,39 @@ static_assert(std::endian::native == std::endian::little);
 constexpr uint32_t kLanes = 16;
 constexpr hn::FixedTag<uint8_t, kLanes> kBytes;
 constexpr hn::FixedTag<uint8_t, kLanes / 2> kHalf;
-constexpr hn::FixedTag<uint64_t, 2> kWords;
 using Bytes = hn::Vec<decltype(kBytes)>;
 using Mask = hn::Mask<decltype(kBytes)>;
 
 /// One for each value of a tile, with room for a vector that begins at the end.
 using Symbols = std::array<uint8_t, kMostTileBytes + kLanes>;
 
-/// For each mask of 8 lanes, the shuffle that brings its lanes to the front, or that takes them from there.
-template <bool kExpands>
+using Shuffle = std::array<uint8_t, kLanes / 2>;
+constexpr uint8_t kZeroLane = 0x80;
+
+/// For each mask of 8 lanes, the shuffle that brings its lanes to the front, or that takes them from there and clears
+/// the others. `kFirstLane` is 8 for the upper half of a vector.
+template <bool kExpands, uint8_t kFirstLane>
 constexpr auto kShuffles = [] {
-  std::array<uint64_t, 256> shuffles{};
-  for (uint64_t mask = 0; mask < shuffles.size(); ++mask) {
-    for (uint64_t lane = 0, taken = 0; lane < 8; ++lane) {
-      if ((mask >> lane & 1) != 0) shuffles[mask] |= kExpands ? taken++ << 8 * lane : lane << 8 * taken++;
+  std::array<Shuffle, 256> shuffles{};
+  for (uint32_t mask = 0; mask < shuffles.size(); ++mask) {
+    shuffles[mask].fill(kZeroLane);
+    for (uint8_t lane = 0, taken = 0; lane < 8; ++lane) {
+      if ((mask >> lane & 1) == 0) continue;
+      shuffles[mask][kExpands ? lane : taken] = kFirstLane + (kExpands ? taken : lane);
+      ++taken;
     }
   }
   return shuffles;
 }();
 
-constexpr uint64_t kEachByte = 0x0101010101010101;
+Bytes load_halves(const uint8_t* lower, const uint8_t* upper) {
+  return hn::Combine(kBytes, hn::LoadU(kHalf, upper), hn::LoadU(kHalf, lower));
+}
 
-Bytes shuffle_of(uint64_t lower, uint64_t upper) {
-  return hn::BitCast(kBytes, hn::InterleaveLower(kWords, hn::Set(kWords, lower), hn::Set(kWords, upper)));
+template <bool kExpands>
+Bytes shuffle_by(uint32_t mask, Bytes bytes) {
+  return hn::TableLookupBytesOr0(
+      bytes, load_halves(kShuffles<kExpands, 0>[mask & 0xff].data(), kShuffles<kExpands, 8>[mask >> 8].data()));
 }
 
 template <typename Word>
@@ -97,24 +107,22 @@ void split_values(const TileLayout layout, const uint8_t* original, uint8_t* til
   }
 }
 
-/// The reverse.
+/// The reverse, for the 16 values from `value` on.
 template <uint32_t kWidth>
-void join_values(const TileLayout layout, const uint8_t* tile, const uint8_t* symbols, uint8_t* original) {
-  for (uint32_t value = 0; value < layout.values; value += kLanes, original += size_t{kLanes} * kWidth) {
-    Planes<kWidth> in;
-    for (uint32_t i = 0; i + 1 < kWidth; ++i) in[i] = hn::LoadU(kBytes, tile + layout.byte_plane_at(i) + value);
-    in.back() = hn::LoadU(kBytes, symbols + value);
-    for (uint32_t bit = 0; bit < layout.fields.plain_bits; ++bit) {
-      const Mask is_set = mask_of(load<uint16_t>(tile + layout.bit_plane_at(bit) + value / 8));
-      in.back() = hn::Or(in.back(), hn::IfThenElseZero(is_set, hn::Set(kBytes, 1 << bit)));
-    }
-    const auto out = [&](uint32_t i) {
-      return hn::Or(hn::ShiftRight<1>(in[i]), hn::ShiftLeft<7>(in[(i + 1) % kWidth]));
-    };
-    if constexpr (kWidth == 1) hn::StoreU(out(0), kBytes, original);
-    if constexpr (kWidth == 2) hn::StoreInterleaved2(out(0), out(1), kBytes, original);
-    if constexpr (kWidth == 4) hn::StoreInterleaved4(out(0), out(1), out(2), out(3), kBytes, original);
+HWY_INLINE void join_values(const TileLayout& layout, const uint8_t* tile, uint32_t value, Bytes symbols,
+                            uint8_t* original) {
+  Planes<kWidth> in;
+  for (uint32_t i = 0; i + 1 < kWidth; ++i) in[i] = hn::LoadU(kBytes, tile + layout.byte_plane_at(i) + value);
+  in.back() = symbols;
+  for (uint32_t bit = 0; bit < layout.fields.plain_bits; ++bit) {
+    const Mask is_set = mask_of(load<uint16_t>(tile + layout.bit_plane_at(bit) + value / 8));
+    in.back() = hn::Or(in.back(), hn::IfThenElseZero(is_set, hn::Set(kBytes, 1 << bit)));
   }
+  const auto out = [&](uint32_t i) { return hn::Or(hn::ShiftRight<1>(in[i]), hn::ShiftLeft<7>(in[(i + 1) % kWidth])); };
+  original += size_t{value} * kWidth;
+  if constexpr (kWidth == 1) hn::StoreU(out(0), kBytes, original);
+  if constexpr (kWidth == 2) hn::StoreInterleaved2(out(0), out(1), kBytes, original);
+  if constexpr (kWidth == 4) hn::StoreInterleaved4(out(0), out(1), out(2), out(3), kBytes, original);
 }
 
 /// The highest kMostSymbols come first. `count` is a multiple of 4.
@@ -148,36 +156,55 @@ uint32_t encode_level(const Level level, uint8_t* symbols, uint32_t count, uint8
     store(codes + low_bits_at(value), low);
     store(codes + low_bits_at(value) + 4, high);
 
-    const uint32_t lower = low & high & 0xffU;
-    const uint32_t upper = (low & high) >> 8U;
-    const Bytes out =
-        hn::TableLookupBytes(in, shuffle_of(kShuffles<false>[lower], kShuffles<false>[upper] + 8 * kEachByte));
+    const uint32_t escaping = low & high;
+    const Bytes out = shuffle_by<false>(escaping, in);
     hn::StoreU(hn::LowerHalf(kHalf, out), kHalf, symbols + escapes);
-    escapes += std::popcount(lower);
-    hn::StoreU(hn::UpperHalf(kHalf, out), kHalf, symbols + escapes);
-    escapes += std::popcount(upper);
+    hn::StoreU(hn::UpperHalf(kHalf, out), kHalf, symbols + escapes + std::popcount(escaping & 0xff));
+    escapes += std::popcount(escaping);
   }
   return escapes;
 }
 
-/// Gives the symbols of `count` codes, with those of `escaped` for the escapes. Returns how many of them it took.
-uint32_t decode_level(const Level level, const uint8_t* codes, uint32_t count, const Symbols& escaped, Symbols& out) {
-  const auto symbol = [&](uint32_t code) { return hn::Set(kBytes, level.symbols[code]); };
-  uint32_t escapes = 0;
-  for (uint32_t value = 0; value < groups_of(count) * kGroupValues; value += kLanes) {
-    const uint32_t low = load<uint16_t>(codes + low_bits_at(value));
-    const uint32_t high = load<uint16_t>(codes + low_bits_at(value) + 4);
-    const uint32_t lower = low & high & 0xff;
-    const Bytes shuffle =
-        shuffle_of(kShuffles<true>[lower], kShuffles<true>[(low & high) >> 8] + std::popcount(lower) * kEachByte);
-    const Bytes others = hn::TableLookupBytes(hn::LoadU(kBytes, escaped.data() + escapes), shuffle);
-    const Mask is_odd = mask_of(low);
-    hn::StoreU(hn::IfThenElse(mask_of(high), hn::IfThenElse(is_odd, others, symbol(2)),
-                              hn::IfThenElse(is_odd, symbol(1), symbol(0))),
-               kBytes, out.data() + value);
-    escapes += std::popcount(low & high);
+/// Gives `take` each 16 symbols of a level of `count` codes, with the number of the first. Escapes get those of
+/// `escaped`. Returns how many of them that took.
+template <typename Take>
+uint32_t decode_level(const Level level, const uint8_t* codes, uint32_t count, const uint8_t* escaped,
+                      const Take take) {
+  const std::array<uint8_t, kLanes> by_code{level.symbols[0], level.symbols[1], level.symbols[2]};
+  const Bytes symbols = hn::LoadU(kBytes, by_code.data());
+  const Bytes one = hn::Set(kBytes, 1);
+  const Bytes bit_of_lane = hn::BitCast(kBytes, hn::Set(hn::FixedTag<uint64_t, 2>(), 0x8040201008040201));
+  const Bytes byte_of_lane = hn::ShiftRight<3>(hn::Iota(kBytes, 0));
+  const uint8_t* next = escaped;
+  for (uint32_t value = 0; value < count; value += kGroupValues, codes += code_bytes(kGroupValues)) {
+    const Bytes group = load_halves(codes, codes);
+    const auto bits_from = [&](uint32_t first) {  // Spreads the bits of two of the group's bytes over the lanes.
+      const auto byte = static_cast<uint8_t>(first);
+      return hn::Min(hn::And(hn::TableLookupBytes(group, hn::Add(byte_of_lane, hn::Set(kBytes, byte))), bit_of_lane),
+                     one);
+    };
+    const uint32_t all_escaping = load<uint32_t>(codes) & load<uint32_t>(codes + 4);
+    const auto decode_half = [&](uint32_t half) {
+      const Bytes high = bits_from(4 + 2 * half);
+      const Bytes own = hn::TableLookupBytes(symbols, hn::Add(hn::Add(high, high), bits_from(2 * half)));
+      const uint32_t escaping = all_escaping >> kLanes * half & 0xffff;
+      const Bytes others = shuffle_by<true>(escaping, load_halves(next, next + std::popcount(escaping & 0xff)));
+      next += std::popcount(escaping);
+      take(value + kLanes * half, hn::Or(own, others));
+    };
+    decode_half(0);
+    decode_half(1);
   }
-  return escapes;
+  return static_cast<uint32_t>(next - escaped);
+}
+
+/// Decodes the first level straight into the values, so that their stores overlap with the work.
+template <uint32_t kWidth>
+[[gnu::flatten]] uint32_t decode_first_level(const TileLayout layout, const uint8_t* tile, const uint8_t* escaped,
+                                             uint8_t* original) {
+  return decode_level(
+      load<Level>(tile + layout.level_at(0)), tile + layout.level_at(layout.levels), layout.values, escaped,
+      [=](uint32_t value, Bytes symbols) { join_values<kWidth>(layout, tile, value, symbols, original); });
 }
 
 /// Returns where the tile's padding begins, or 0 if coding would not make it smaller.
@@ -203,7 +230,7 @@ uint32_t encode_values(TileLayout& layout, const uint8_t* original, uint8_t* til
   return layout.escapes_at + count;
 }
 
-bool decode_values(TileLayout layout, const uint8_t* tile, uint32_t packed_bytes, uint8_t* original) {
+[[gnu::flatten]] bool decode_values(TileLayout layout, const uint8_t* tile, uint32_t packed_bytes, uint8_t* original) {
   const auto read_level = [&](uint32_t at) { return load<Level>(tile + at); };
   if (!layout.find_levels(packed_bytes, read_level)) return false;
 
@@ -212,20 +239,19 @@ bool decode_values(TileLayout layout, const uint8_t* tile, uint32_t packed_bytes
   uint32_t codes_at = layout.escapes_at;
   Level level = read_level(layout.level_at(layout.levels - 1));
   std::copy_n(tile + codes_at, level.escapes, symbols[layout.levels % 2].data());
-  for (uint32_t index = layout.levels; index-- > 0;) {
-    const Level before = index == 0 ? Level{{}, 0, layout.values} : read_level(layout.level_at(index - 1));
+  for (uint32_t index = layout.levels - 1; index > 0; --index) {
+    const Level before = read_level(layout.level_at(index - 1));
     codes_at -= code_bytes(before.escapes);
-    if (decode_level(level, tile + codes_at, before.escapes, symbols[(index + 1) % 2], symbols[index % 2]) !=
-        level.escapes) {
+    const auto keep = [out = symbols[index % 2].data()](uint32_t value, Bytes bytes) {
+      hn::StoreU(bytes, kBytes, out + value);
+    };
+    if (decode_level(level, tile + codes_at, before.escapes, symbols[(index + 1) % 2].data(), keep) != level.escapes)
       return false;
-    }
     level = before;
   }
   const uint32_t width = layout.fields.width;
-  (width == 1   ? join_values<1>
-   : width == 2 ? join_values<2>
-                : join_values<4>)(layout, tile, symbols[0].data(), original);
-  return true;
+  const auto decode = width == 1 ? decode_first_level<1> : width == 2 ? decode_first_level<2> : decode_first_level<4>;
+  return decode(layout, tile, symbols[1].data(), original) == level.escapes;
 }
 
 }  // namespace
