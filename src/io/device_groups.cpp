@@ -19,6 +19,11 @@ Status await_events(gpu::Driver& driver, std::span<const CudaEvent> events, cons
   return {};
 }
 
+void run_on_host(Runtime& runtime, std::span<Job> jobs, const TransferOptions& options, stats::Call& call) {
+  HostMover mover;
+  run_transfer(jobs, {runtime.host().device, runtime.host().node, runtime.host_ring(), mover, call}, options);
+}
+
 DeviceGroups::DeviceGroups(Runtime& runtime, const RangeTable& table, Direction direction, bool live_stats)
     : runtime_(runtime), table_(table), direction_(direction), live_stats_(live_stats) {
   first_group_of_range_.reserve(table.ranges.size());
@@ -114,7 +119,7 @@ Status DeviceGroups::wait_for_fence(const DeviceGroup& group, const StopConditio
 void DeviceGroups::run(size_t group, std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const {
   DeviceState& device_state = groups_[group].device_state;
   GpuContext* context = groups_[group].context.get();
-  if (context == nullptr) return run_on_host(jobs, options, call);
+  if (context == nullptr) return run_on_host(runtime_, jobs, options, call);
   const gpu::Entered entered(context->session());
   if (!entered) return fail_unfinished(jobs, entered.error());
   const std::vector<std::jthread> pinners = context->pin_ahead(bytes_to_move(jobs));
@@ -123,11 +128,6 @@ void DeviceGroups::run(size_t group, std::span<Job> jobs, const TransferOptions&
                       {device_state.device, device_state.node, context->ring(), mover, call, &context->pinned_route(),
                        &context->codec()},
                       options, runtime_.peer());
-}
-
-void DeviceGroups::run_on_host(std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const {
-  HostMover mover;
-  run_transfer(jobs, {runtime_.host().device, runtime_.host().node, runtime_.host_ring(), mover, call}, options);
 }
 
 std::optional<uint64_t> DeviceGroups::crc_on_gpu(size_t group, const CrcPolynomial& polynomial,

@@ -17,6 +17,9 @@ struct DeviceGroup {
 /// Waits for events of the program's.
 Status await_events(gpu::Driver& driver, std::span<const CudaEvent> events, const StopCondition& stop);
 
+/// Runs measured jobs on host memory to their end.
+void run_on_host(Runtime& runtime, std::span<Job> jobs, const TransferOptions& options, stats::Call& call);
+
 /// Groups a table's memory by CUDA context, and runs jobs on each group. It is made on the calling thread, whose CUDA
 /// state it needs.
 class DeviceGroups {
@@ -41,8 +44,6 @@ class DeviceGroups {
   static Status wait_for_fence(const DeviceGroup& group, const StopCondition& stop);
   /// Runs measured jobs to their end.
   void run(size_t group, std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const;
-  /// The same for host memory, whether or not the table has any.
-  void run_on_host(std::span<Job> jobs, const TransferOptions& options, stats::Call& call) const;
   /// The CRC of a group's memory, if that is on a GPU which can compute it promptly.
   std::optional<uint64_t> crc_on_gpu(size_t group, const CrcPolynomial& polynomial, ConstBuffer memory) const;
 

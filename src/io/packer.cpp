@@ -15,7 +15,7 @@ namespace {
 // What one thread encodes at a time: long enough to be worth a thread, and it stays in that core's cache.
 constexpr size_t kTilesPerBlock = 64;
 
-Error cannot_pack(const std::string& cause) { return {Errc::invalid_argument, "cannot pack: " + cause}; }
+Error bad_packing(const std::string& cause) { return {Errc::invalid_argument, cause}; }
 
 /// The tiles of one call, in order, and the memory that has their original bytes.
 struct PackPlan {
@@ -39,19 +39,19 @@ Result<PackPlan> plan_packing(const RangeTable& table, std::span<const Section> 
   uint64_t listed_bytes = 0;
   for (const Segment& segment : plan.segments) {
     if (segment.offset != listed_bytes)
-      return cannot_pack("the ranges overlap or have a gap, at byte " + std::to_string(listed_bytes));
+      return bad_packing("the ranges to be packed overlap or have a gap, at byte " + std::to_string(listed_bytes));
     listed_bytes = segment.end();
   }
   uint64_t offset = 0;
   for (const auto& [size_bytes, element] : sections) {
     const auto number = static_cast<uint8_t>(element);
-    if (number >= codec::kElementCount) return cannot_pack("a section is of no known element");
-    if (size_bytes > listed_bytes - offset) return cannot_pack("the sections are longer than the ranges");
+    if (number >= codec::kElementCount) return bad_packing("a section is of no known element");
+    if (size_bytes > listed_bytes - offset) return bad_packing("the sections are longer than the ranges");
     for (const uint64_t end = offset + size_bytes; offset < end; offset += plan.tiles.back().size_bytes) {
       plan.tiles.push_back({offset, static_cast<uint32_t>(std::min(kTileBytes, end - offset)), number});
     }
   }
-  if (offset != listed_bytes) return cannot_pack("the sections are shorter than the ranges");
+  if (offset != listed_bytes) return bad_packing("the sections are shorter than the ranges");
   plan.summaries.resize(plan.tiles.size());
   return plan;
 }
@@ -117,7 +117,7 @@ Status pack_on_gpu(PackPlan& plan, std::byte* packed, GpuCodec& codec, const Sto
       if (tasks.add(element, offset, size_bytes, plan.segments, offset, offset + size_bytes) == nullptr) break;
     }
     if (tasks.count() == 0) {
-      return Error{Errc::unsupported, "cannot pack: a tile lies in over " + std::to_string(gpu::kMostTilePieces) +
+      return Error{Errc::unsupported, "a tile to be packed lies in over " + std::to_string(gpu::kMostTilePieces) +
                                           " unevenly spaced pieces of GPU memory"};
     }
     if (Status started = codec.start_encoding(launch, tasks.count(), packed); !started) return started;
@@ -140,7 +140,7 @@ Status await_memory(Runtime& runtime, DeviceGroups& groups, const RangeTable& ta
   const Result<Device> device =
       groups.place({.span_bytes = packed.size, .memory = static_cast<std::byte*>(packed.data)});
   if (!device) return device.error();
-  if (groups.size() != 1) return cannot_pack("the memory is not all on one device");
+  if (groups.size() != 1) return bad_packing("the memory to be packed is not all on one device");
   Status ready = groups[0].context && options.after_default_stream ? DeviceGroups::set_fence(groups[0]) : Status();
   if (ready) ready = await_events(runtime.driver(), options.after_events, stop_of(options));
   return ready ? DeviceGroups::wait_for_fence(groups[0], stop_of(options)) : ready;
@@ -155,13 +155,14 @@ Result<std::vector<TileIndex>> pack(Runtime& runtime, const RangeList& list, std
   if (!plan) return plan.error();
   std::vector<TileIndex> indexes(sections.size());
   if (plan->tiles.empty()) return indexes;
-  if (address_of(packed.data) % codec::kTileAlignment != 0) return cannot_pack("the buffer is not aligned to 16 bytes");
+  if (address_of(packed.data) % codec::kTileAlignment != 0)
+    return bad_packing("the buffer for the tiles is not aligned to 16 bytes");
   if (const uint64_t needed_bytes = most_packed_bytes(sections); packed.size < needed_bytes) {
     return Error{Errc::buffer_too_small,
-                 "cannot pack: the buffer must have " + std::to_string(needed_bytes) + " bytes"};
+                 "the buffer for the tiles must have " + std::to_string(needed_bytes) + " bytes"};
   }
   if (std::ranges::any_of(plan->segments, [&](const Segment& segment) { return may_overlap(segment, packed); })) {
-    return cannot_pack("the buffer overlaps the memory to be packed");
+    return bad_packing("the buffer for the tiles overlaps the memory to be packed");
   }
 
   const os::Uncancellable uncancellable;

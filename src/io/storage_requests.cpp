@@ -50,11 +50,8 @@ class StorageRun {
  private:
   bool reads() const { return call_.direction == Direction::read; }
 
-  /// Whether this is the unpacker's own read of one run of tiles.
-  bool reads_packed_bytes() const { return call_.unpacker == nullptr; }
-
   unsigned threads_for(const os::OpenFile& file) const {
-    if (call_.on_stream || reads_packed_bytes()) return 1;
+    if (call_.on_stream || call_.reads_packed_bytes) return 1;
     const PackedFile* packed = PackedFile::of(file);
     return packed != nullptr ? call_.unpacker->threads_for(*packed) : file.storage()->traits().parallel_requests;
   }
@@ -81,7 +78,7 @@ class StorageRun {
       for (uint64_t offset = begin; offset < end;) {
         const uint64_t size_bytes = size_of_request(offset, end);
         if (bytes_within(run, offset, offset + size_bytes) != 0) {
-          const StorageRequest::Shape shape{offset, size_bytes, end - begin, 0, false, reads_packed_bytes()};
+          const StorageRequest::Shape shape{offset, size_bytes, end - begin, 0, false, call_.reads_packed_bytes};
           set.requests.push_back(&requests_.emplace_back(call_, *work.file, run, shape));
           call_bytes += size_bytes;
         }
@@ -111,7 +108,7 @@ class StorageRun {
     std::vector<RunRequest*> together;
     for (RequestSet* set : sets) {
       for (RunRequest* request : set->requests) {
-        const bool joins = !reads_packed_bytes() && call_.unpacker->suits_one_transfer(*request);
+        const bool joins = PackedFile::of(request->file()) != nullptr && call_.unpacker->suits_one_transfer(*request);
         joins ? together.push_back(request) : tasks.push_back({set, request});
       }
     }
@@ -120,7 +117,7 @@ class StorageRun {
     for (RequestSet* set : sets) {
       const auto failed = std::ranges::find_if(set->requests, [](const RunRequest* one) { return !one->outcome(); });
       if (set->first_failed == nullptr && failed != set->requests.end()) set->first_failed = *failed;
-      if (reads() && !reads_packed_bytes()) verify(*set);
+      if (reads() && !call_.reads_packed_bytes) verify(*set);
     }
   }
 

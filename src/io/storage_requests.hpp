@@ -30,8 +30,9 @@ struct StorageCall {
   /// A stream waits for it, so it may make no CUDA call, and has only this thread.
   bool on_stream = false;
   RangeChecksums* checksums = nullptr;  ///< Null unless the call asks for them.
-  /// Null if the call is the unpacker's own, for one run of tiles. That is one request, which its tiles verify.
-  Unpacker* unpacker = nullptr;
+  Unpacker* unpacker = nullptr;         ///< Needed if any file is packed.
+  /// The call is the unpacker's own, for one run of tiles. That is one request, and its tiles verify it.
+  bool reads_packed_bytes = false;
 };
 
 /// How to walk the ranges of a Storage.

@@ -4,7 +4,7 @@
 
 #include "io/batch.hpp"
 #include "io/peer_transfer.hpp"
-#include "io/storage_requests.hpp"
+#include "io/unpacker.hpp"
 
 namespace headrace::io {
 namespace {
@@ -91,6 +91,7 @@ class RangeWork final : public StreamWork {
     if (job_.file->storage() == nullptr || !job_.unfinished()) return run_transfer({&job_, 1}, path, options_);
 
     StorageWork work{job_.file, {{job_.offset, job_.size_bytes, job_.memory, 0, job_.size_bytes}}};
+    Unpacker unpacker(runtime_, device_state_.device, options_);
     run_storage_requests(
         {.direction = job_.direction,
          .options = options_,
@@ -98,7 +99,8 @@ class RangeWork final : public StreamWork {
          .group_of = [](const Segment&) { return size_t{0}; },
          .run_job = [&](size_t, Job& job, const TransferOptions& options) { run_transfer({&job, 1}, path, options); },
          .on_stream = true,
-         .checksums = checksums_.get()},
+         .checksums = checksums_.get(),
+         .unpacker = &unpacker},
         {&work, 1});
   }
 

@@ -23,6 +23,13 @@ constexpr size_t kCpuTurnRequests = 8;
 // However few cores there are, a disk needs several reads at once.
 constexpr unsigned kLeastFileThreads = 4;
 
+/// Those count towards no progress and no checksum.
+TransferOptions for_packed_bytes(TransferOptions options) {
+  options.progress = {};
+  options.checksum = false;
+  return options;
+}
+
 const PackedFile& packed_file_of(const RunRequest& request) { return *PackedFile::of(request.file()); }
 
 TileRun run_of(const RunRequest& request) {
@@ -77,18 +84,23 @@ class CpuDecoder {
 
 Unpacker::Unpacker(Runtime& runtime, const DeviceGroups& groups, const TransferOptions& options, bool on_stream)
     : runtime_(runtime),
-      groups_(groups),
-      options_(options),
+      groups_(&groups),
+      options_(for_packed_bytes(options)),
       on_stream_(on_stream),
-      needs_checksums_(options.checksum),
-      slot_bytes_(runtime.host().node.machine().geometry.slot_bytes) {
-  options_.progress = {};
-  options_.checksum = false;
+      needs_checksums_(options.checksum) {}
+
+Unpacker::Unpacker(Runtime& runtime, Device device, const TransferOptions& options)
+    : runtime_(runtime), device_(device), options_(for_packed_bytes(options)), needs_checksums_(options.checksum) {}
+
+Device Unpacker::device_of(const RunRequest& request) const {
+  const Segment& first = request.segments().front();
+  return groups_ != nullptr ? (*groups_)[groups_->group_of(first.range, first.member)].device_state.device : device_;
 }
 
 /// It leaves room in the slot for direct I/O to round both ends, and to align the whole.
 uint64_t Unpacker::most_run_bytes(const PackedFile& file) const {
-  return slot_bytes_ - std::min(slot_bytes_, rounding_bytes(file.stored()));
+  const uint64_t slot_bytes = runtime_.host().node.machine().geometry.slot_bytes;
+  return slot_bytes - std::min(slot_bytes, rounding_bytes(file.stored()));
 }
 
 uint64_t Unpacker::end_of_request(const PackedFile& file, uint64_t offset, uint64_t end) const {
@@ -101,26 +113,27 @@ unsigned Unpacker::threads_for(const PackedFile& file) const {
 }
 
 std::optional<size_t> Unpacker::gpu_group_of(const RunRequest& request) const {
-  const auto group_of = [&](const Segment& segment) { return groups_.group_of(segment.range, segment.member); };
+  if (on_stream_ || needs_checksums_) return std::nullopt;
+  const auto group_of = [&](const Segment& segment) { return groups_->group_of(segment.range, segment.member); };
   const size_t group = group_of(request.segments().front());
   const auto is_in_group = [&](const Segment& segment) { return group_of(segment) == group; };
-  if (on_stream_ || needs_checksums_ || !groups_[group].context) return std::nullopt;
+  if (!(*groups_)[group].context) return std::nullopt;
   if (most_run_bytes(packed_file_of(request)) < kTileBytes) return std::nullopt;
-  return groups_.size() == 1 || std::ranges::all_of(request.segments(), is_in_group) ? std::optional(group)
-                                                                                     : std::nullopt;
+  return groups_->size() == 1 || std::ranges::all_of(request.segments(), is_in_group) ? std::optional(group)
+                                                                                      : std::nullopt;
 }
 
 bool Unpacker::suits_one_transfer(const RunRequest& request) const {
-  const PackedFile* file = PackedFile::of(request.file());
-  if (file == nullptr || file->stored().storage() != nullptr || !gpu_group_of(request)) return false;
+  const PackedFile& file = packed_file_of(request);
+  if (file.stored().storage() != nullptr || !gpu_group_of(request)) return false;
   if (!runtime_.peer().may_apply(options_.peer)) return true;
   TileRun run = run_of(request);
-  return !is_for_peer_route(job_for_tiles(*file, run, nullptr), options_, runtime_.peer(),
+  return !is_for_peer_route(job_for_tiles(file, run, nullptr), options_, runtime_.peer(),
                             runtime_.host().node.machine().geometry);
 }
 
 void Unpacker::perform_together(std::span<RunRequest* const> requests) {
-  std::vector<std::vector<RunRequest*>> by_group(groups_.size());
+  std::vector<std::vector<RunRequest*>> by_group(groups_->size());
   for (RunRequest* request : requests) by_group[gpu_group_of(*request).value()].push_back(request);
   const auto gpus = std::ranges::count_if(by_group, [](const auto& own) { return !own.empty(); });
   os::parallel_for(by_group.size(), static_cast<unsigned>(gpus),
@@ -142,7 +155,7 @@ void Unpacker::perform_in_group(size_t group, std::vector<RunRequest*> requests)
 }
 
 std::vector<RunRequest*> Unpacker::run_one_transfer(size_t group, std::span<RunRequest* const> requests) const {
-  GpuContext& context = *groups_[group].context;
+  GpuContext& context = *(*groups_)[group].context;
   std::vector<TileRun> runs;
   std::vector<Job> jobs;
   const GpuDecoder::Listener listener{.decoded = [&](TileRun& run) { requests[&run - runs.data()]->tell_progress(); },
@@ -171,7 +184,7 @@ std::vector<RunRequest*> Unpacker::run_one_transfer(size_t group, std::span<RunR
   options.peer = PeerPolicy::off;
   stats::Call uncounted({}, Direction::read);
   measure_files(jobs);
-  groups_.run(group, jobs, options, uncounted);
+  groups_->run(group, jobs, options, uncounted);
   decoder.drain();
 
   std::vector<RunRequest*> left;
@@ -190,9 +203,7 @@ Result<Receipt> Unpacker::perform(RunRequest& request) {
   if (const std::optional<size_t> group = gpu_group_of(request)) {
     if (TileRun run = run_of(request); unpack_on_gpu(*group, file, run)) return outcome_of(request, run, kOnGpu);
   }
-  const Segment& first = request.segments().front();
-  if (options_.peer == PeerPolicy::require && file.stored().storage() == nullptr &&
-      groups_[groups_.group_of(first.range, first.member)].context) {
+  if (options_.peer == PeerPolicy::require && file.stored().storage() == nullptr && device_of(request).is_gpu()) {
     return not_by_peer({Errc::unsupported, "these packed bytes have to be decoded on the CPU", EOPNOTSUPP});
   }
   TileRun run = run_of(request);
@@ -201,7 +212,7 @@ Result<Receipt> Unpacker::perform(RunRequest& request) {
 }
 
 bool Unpacker::unpack_on_gpu(size_t group, const PackedFile& file, TileRun& run) {
-  GpuContext& context = *groups_[group].context;
+  GpuContext& context = *(*groups_)[group].context;
   const gpu::Entered entered(context.session());
   if (!entered) return false;
   GpuDecoder decoder(context.codec(), 1);
@@ -238,7 +249,7 @@ void Unpacker::unpack_on_cpu(const PackedFile& file, TileRun& run, RunRequest& r
 void Unpacker::read_run(const PackedFile& file, TileRun& run, std::byte* memory, std::optional<size_t> group) {
   const auto run_job = [&](size_t /*group*/, Job& job, const TransferOptions& options) {
     stats::Call uncounted({}, job.direction);
-    group ? groups_.run(*group, {&job, 1}, options, uncounted) : groups_.run_on_host({&job, 1}, options, uncounted);
+    group ? groups_->run(*group, {&job, 1}, options, uncounted) : run_on_host(runtime_, {&job, 1}, options, uncounted);
   };
   Job job = job_for_tiles(file, run, memory);
   if (file.stored().storage() == nullptr) {
@@ -250,7 +261,8 @@ void Unpacker::read_run(const PackedFile& file, TileRun& run, std::byte* memory,
                         .outcomes = {&run.outcome, 1},
                         .group_of = [&](const Segment& /*segment*/) { return size_t{0}; },
                         .run_job = run_job,
-                        .on_stream = on_stream_},
+                        .on_stream = on_stream_,
+                        .reads_packed_bytes = true},
                        {&work, 1});
 }
 
@@ -266,11 +278,9 @@ std::optional<std::string_view> Unpacker::detail_of_mixed(std::span<RunRequest* 
 
 Result<Receipt> Unpacker::outcome_of(const RunRequest& request, const TileRun& run, std::string_view where) const {
   if (!run.outcome) return run.outcome.error();
-  const Segment& first = request.segments().front();
-  const Device device = groups_[groups_.group_of(first.range, first.member)].device_state.device;
   Leg leg = run.outcome->legs().front();
   leg.bytes = request.shape().size_bytes;
-  if (leg.route == Route::host) leg.route = route_for(device, leg.reason);
+  if (leg.route == Route::host) leg.route = route_for(device_of(request), leg.reason);
   const std::string_view detail = run.outcome->detail(leg.reason);
   Receipt receipt;
   receipt.add(leg, detail.empty() ? std::string(where) : std::string(where) + "; " + std::string(detail));

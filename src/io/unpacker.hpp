@@ -17,13 +17,15 @@ namespace headrace::io {
 class Unpacker {
  public:
   Unpacker(Runtime& runtime, const DeviceGroups& groups, const TransferOptions& options, bool on_stream);
+  /// For one range on a stream, whose memory is on `device`.
+  Unpacker(Runtime& runtime, Device device, const TransferOptions& options);
 
   /// Where a request that begins at `offset` should end, at `end` or before.
   uint64_t end_of_request(const PackedFile& file, uint64_t offset, uint64_t end) const;
   /// How many of a file's requests to perform at once.
   unsigned threads_for(const PackedFile& file) const;
 
-  /// Whether the request is one for perform_together().
+  /// Whether a request to a packed file is one for perform_together().
   bool suits_one_transfer(const RunRequest& request) const;
   void perform_together(std::span<RunRequest* const> requests);
   Result<Receipt> perform(RunRequest& request);
@@ -32,6 +34,7 @@ class Unpacker {
   static std::optional<std::string_view> detail_of_mixed(std::span<RunRequest* const> requests);
 
  private:
+  Device device_of(const RunRequest& request) const;
   /// The group whose GPU may decode the request, if there is one.
   std::optional<size_t> gpu_group_of(const RunRequest& request) const;
   uint64_t most_run_bytes(const PackedFile& file) const;
@@ -46,11 +49,11 @@ class Unpacker {
   Result<Receipt> outcome_of(const RunRequest& request, const TileRun& run, std::string_view where) const;
 
   Runtime& runtime_;
-  const DeviceGroups& groups_;
-  TransferOptions options_;  // For reading packed bytes, which count towards no progress and no checksum.
-  const bool on_stream_;
+  const DeviceGroups* const groups_ = nullptr;  // Null for one range, whose memory is on `device_`.
+  const Device device_;
+  const TransferOptions options_;  // For reading packed bytes.
+  const bool on_stream_ = true;
   const bool needs_checksums_;
-  const uint64_t slot_bytes_;
   Pool<os::Mapping> host_buffers_;
 };
 

@@ -210,16 +210,19 @@ TEST_P(Packing, AStreamOrAChecksumGetsTheOriginalBytes) {
   const Memory memory = poisoned(original().size());
   EXPECT_EQ(must(engine().read(view(), 0, memory.buffer(), {.checksum = true})).crc32(), crc32_of(original()));
   if (!device().is_gpu()) return;
-  const Memory streamed = poisoned(original().size());
   CudaStream stream = gpu().make_stream();
-  Result<Receipt> outcome = Error();
-  RangeList list;
-  list.add(list.add_source(view()), 0, streamed.buffer());
-  ASSERT_TRUE(succeeds(
-      engine().enqueue_read(stream, std::move(list), [&](const Result<Receipt>& result) { outcome = result; })));
-  gpu().synchronize(stream);
-  EXPECT_TRUE(succeeds(outcome));
-  EXPECT_TRUE(same_bytes(contents_of(streamed), original()));
+  for (const bool as_list : {false, true}) {
+    const Memory streamed = poisoned(original().size());
+    Result<Receipt> outcome = Error();
+    const auto keep = [&](const Result<Receipt>& result) { outcome = result; };
+    RangeList list;
+    list.add(list.add_source(view()), 0, streamed.buffer());
+    ASSERT_TRUE(succeeds(as_list ? engine().enqueue_read(stream, std::move(list), keep)
+                                 : engine().enqueue_read(stream, view(), 0, streamed.buffer(), keep)));
+    gpu().synchronize(stream);
+    EXPECT_TRUE(must(outcome).verified());
+    EXPECT_TRUE(same_bytes(contents_of(streamed), original()));
+  }
 }
 
 TEST_P(Packing, ManyCallersShareTheDecoder) {
