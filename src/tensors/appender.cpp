@@ -47,15 +47,15 @@ Result<Buffer> Appender::room() {
   if (filled_bytes_ >= batch_bytes_) {
     const uint64_t whole_bytes = align_down(filled_bytes_, unit_bytes_);
     std::vector<std::byte> left_over(filled_bytes_ - whole_bytes);
-    Status status = filling().memory.copy_to_host(whole_bytes, left_over);
+    Status status = filling().memory.copy_to_host(lead_bytes() + whole_bytes, left_over);
     if (status) status = start_write(whole_bytes);
     if (status) status = make_ready(draining());
-    if (status) status = draining().memory.copy_from_host(0, left_over);
+    if (status) status = draining().memory.copy_from_host(lead_bytes(), left_over);
     if (!status) return status.error();
     ++turn_;
   }
   if (Status ready = make_ready(filling()); !ready) return ready.error();
-  return filling().memory.buffer(filled_bytes_, sizes_.step_bytes);
+  return filling().memory.buffer(lead_bytes() + filled_bytes_, sizes_.step_bytes);
 }
 
 Status Appender::append(std::span<const std::byte> bytes) {
@@ -63,7 +63,7 @@ Status Appender::append(std::span<const std::byte> bytes) {
     const Result<Buffer> lent = room();
     if (!lent) return lent.error();
     const std::span piece = bytes.first(std::min(bytes.size(), lent->size));
-    if (Status copied = filling().memory.copy_from_host(filled_bytes_, piece); !copied) return copied;
+    if (Status copied = filling().memory.copy_from_host(lead_bytes() + filled_bytes_, piece); !copied) return copied;
     advance(piece.size());
     bytes = bytes.subspan(piece.size());
   }
@@ -79,7 +79,7 @@ Status Appender::finish() {
 
 Status Appender::make_ready(Side& side) const {
   if (side.memory.size() > 0) return await_write(side.write);
-  Result<Memory> memory = engine_.allocate(device_, batch_bytes_ + sizes_.step_bytes);
+  Result<Memory> memory = engine_.allocate(device_, kAlignment + batch_bytes_ + sizes_.step_bytes);
   if (!memory) return memory.error();
   side.memory = *std::move(memory);
   return {};
@@ -88,7 +88,7 @@ Status Appender::make_ready(Side& side) const {
 Status Appender::start_write(uint64_t size_bytes) {
   if (Status ended = draft_.sequential() ? await_write(draining().write) : Status(); !ended) return ended;
   if (Status sized = lengthen_to(offset_ + size_bytes); !sized) return sized;
-  filling().write = engine_.start_write(draft_, offset_, filling().memory.buffer(0, size_bytes), options_);
+  filling().write = engine_.start_write(draft_, offset_, filling().memory.buffer(lead_bytes(), size_bytes), options_);
   offset_ += size_bytes;
   filled_bytes_ -= size_bytes;
   return {};

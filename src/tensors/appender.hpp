@@ -40,6 +40,10 @@ class Appender {
     std::optional<Operation> write;  // After the memory, so that it ends first.
   };
 
+  static constexpr uint64_t kAlignment = 16;
+
+  /// How far into the buffer its bytes begin, so that they are aligned as in the draft. A part may have any length.
+  uint64_t lead_bytes() const { return offset_ % kAlignment; }
   bool is_sized_file() const { return draft_.storage() == nullptr && !draft_.sequential(); }
   Side& filling() { return sides_[turn_ % 2]; }
   Side& draining() { return sides_[(turn_ + 1) % 2]; }

@@ -103,6 +103,17 @@ def test_src_is_never_written(program, model, weights, command):
     assert read_tree(model) == MODEL
 
 
+def test_a_link_in_src_to_a_file_that_would_be_replaced_is_refused(program, folder):
+    destination = make_tree(folder / "real", {"a.safetensors": WEIGHTS})
+    source = make_tree(folder / "links", {})
+    (source / "a.safetensors").symlink_to(destination / "a.safetensors")
+    assert "same file" in json.dumps(convert(program, "pack", source, destination, status=1))
+    (source / "a.safetensors").rename(source / "z.safetensors")
+    (source / "a.safetensors").write_bytes(safetensors_file(99))
+    assert "which the link z.safetensors" in json.dumps(convert(program, "pack", source, destination, status=1))
+    assert read_tree(destination)["a.safetensors"] == WEIGHTS
+
+
 def test_an_index_is_no_source(program, folder):
     result = convert(program, "pack", folder / "model.safetensors.index.json", folder / "packed", status=1)
     assert "name the folder" in result["error"]["message"]
@@ -124,7 +135,7 @@ def test_objects_on_either_side(headrace, model, folder):
     (model / "parts.safetensors").write_bytes(safetensors_file(8 * MIB + 1))
     convert(headrace, "pack", model, folder / "packed")
     with s3_servers.headrace(headrace.path, folder / "served") as server:
-        env = server.variables | {"HEADRACE_S3_PART_SIZE": "5m", "HEADRACE_S3_CONNECTIONS": "2"}
+        env = server.variables | {"HEADRACE_S3_PART_SIZE": "5300001", "HEADRACE_S3_CONNECTIONS": "2"}
         convert(headrace, "pack", model, "s3://bucket/packed/", env=env)
         convert(headrace, "unpack", "s3://bucket/packed", "s3://bucket/plain", env=env)
         convert(headrace, "pack", "s3://bucket/plain/parts.safetensors", folder, env=env)
