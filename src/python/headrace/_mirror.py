@@ -10,11 +10,11 @@ The digest is of the store and the listing, so a model that changes gets a new m
 
 from __future__ import annotations
 
+import concurrent.futures
 import errno
 import hashlib
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import _packed
@@ -79,7 +79,8 @@ def _download(entries: list[S3Entry], folder: Path) -> None:
         if entry not in packed
     }
     read_many([(entry.url, data) for entry, data in contents.items()])
-    with ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
+    # Importing the class fails once Python has begun to exit, and an atexit function may import this package.
+    with concurrent.futures.ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
         headers = pool.map(_packed.plain_header_of, [entry.url for entry in packed])
         contents.update(zip(packed, map(bytearray, headers), strict=True))
     for path in paths.values():
