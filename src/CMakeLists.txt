@@ -10,15 +10,21 @@ find_path(HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
 find_path(ISAL_INCLUDE isa-l/crc.h REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
 
-# Small helpers that share no state between libraries, of which the layers above libheadrace take a copy.
-file(GLOB common_sources base/duration.cpp base/encoding.cpp base/html.cpp base/percent_encoding.cpp
-                         base/printable.cpp base/text.cpp base/url.cpp
-                         os/deferred_close.cpp os/descriptor_limit.cpp os/file_attributes.cpp os/file_version.cpp
-                         os/fork.cpp os/memory_room.cpp
-                         os/mapping.cpp os/mount_table.cpp os/old_cxx_runtime.cpp os/residency.cpp os/system_files.cpp
-                         os/text_file.cpp os/thread.cpp os/topology.cpp peer/support.cpp)
+# Small helpers that share no state between libraries, of which the layers above libheadrace take a copy. Some call
+# libheadrace, which not all of their users link, so a unity build keeps those in an object of their own.
+file(GLOB standalone base/duration.cpp base/encoding.cpp base/html.cpp base/percent_encoding.cpp base/printable.cpp
+                     base/text.cpp base/url.cpp os/deferred_close.cpp os/descriptor_limit.cpp os/fork.cpp
+                     os/memory_room.cpp os/mount_table.cpp os/system_files.cpp os/topology.cpp peer/support.cpp)
+file(GLOB calling_libheadrace os/file_attributes.cpp os/file_version.cpp os/mapping.cpp os/residency.cpp
+                              os/text_file.cpp os/thread.cpp)
+set(common_sources ${standalone} ${calling_libheadrace} ${CMAKE_CURRENT_SOURCE_DIR}/os/old_cxx_runtime.cpp)
 add_library(headrace_common STATIC ${common_sources})
-set_target_properties(headrace_common PROPERTIES UNITY_BUILD OFF) # Not all who link it have what every file needs.
+set_target_properties(headrace_common PROPERTIES UNITY_BUILD_MODE GROUP)
+if(NOT HEADRACE_TESTS)
+  set_target_properties(headrace_common PROPERTIES UNITY_BUILD OFF) # What is shipped takes only the files that it uses.
+endif()
+set_source_files_properties(${standalone} PROPERTIES UNITY_GROUP standalone)
+set_source_files_properties(${calling_libheadrace} PROPERTIES UNITY_GROUP calling_libheadrace)
 target_include_directories(headrace_common PUBLIC ${PROJECT_SOURCE_DIR}/include .
                                                   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
@@ -29,11 +35,9 @@ target_include_directories(headrace_objects PUBLIC ${PROJECT_SOURCE_DIR}/include
 target_link_libraries(headrace_objects PRIVATE fmt::fmt-header-only
                                        PUBLIC headrace_common ${LIBURING_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
 headrace_precompile(headrace_objects)
-set_source_files_properties(io/backend.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                      HEADRACE_S3_SONAME="libheadrace-s3.so.${HEADRACE_ABI}")
-set_source_files_properties(os/crc32.cpp PROPERTIES COMPILE_DEFINITIONS
+target_compile_definitions(headrace_objects PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}"
+                                                    HEADRACE_S3_SONAME="libheadrace-s3.so.${HEADRACE_ABI}"
                                                     HEADRACE_CRC_SONAME="libheadrace-crc.so.${HEADRACE_ABI}")
-set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
 # Highway with one target is headers alone. Unoptimised, its calls would make the tests some 50 times slower.
 set(vector_options -O2 -DHWY_COMPILE_ONLY_STATIC -DHWY_IS_DEBUG_BUILD=0)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -44,8 +48,8 @@ set_source_files_properties(codec/tile.cpp PROPERTIES COMPILE_OPTIONS "${vector_
 if(HEADRACE_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/cuda/*.cpp)
   target_sources(headrace_objects PRIVATE ${cuda_sources})
-  set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS "-idirafter${HEADRACE_CUDA_INCLUDE}")
-  set_source_files_properties(gpu/absent_driver.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_HAS_CUDA)
+  target_compile_options(headrace_objects PRIVATE -idirafter${HEADRACE_CUDA_INCLUDE})
+  target_compile_definitions(headrace_objects PRIVATE HEADRACE_HAS_CUDA)
   headrace_add_fatbin(gpu/kernels.cu gpu/cuda/module.cpp)
   headrace_add_fatbin(gpu/codec_kernels.cu gpu/cuda/module.cpp)
 endif()

@@ -16,7 +16,7 @@ headrace_precompile(headrace_cli <fmt/format.h> <nlohmann/json.hpp>)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(headrace_cli headrace_cufile headrace_cuobjclient headrace_cuobjserver)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(drop_in.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_BIN_TO_LIB="${bin_to_lib}")
+target_compile_definitions(headrace_cli PRIVATE HEADRACE_BIN_TO_LIB="${bin_to_lib}")
 headrace_set_library_path(headrace_cli $ORIGIN/${bin_to_lib} $ORIGIN/../lib) # Installed, and in the build tree.
 install(TARGETS headrace_cli)
 

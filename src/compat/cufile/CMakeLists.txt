@@ -11,8 +11,7 @@ target_include_directories(headrace_cufile_objects PUBLIC ${PROJECT_SOURCE_DIR}/
                                                    PRIVATE ${SPDLOG_INCLUDE})
 target_link_libraries(headrace_cufile_objects PRIVATE nlohmann_json::nlohmann_json fmt::fmt-header-only
                                               PUBLIC headrace_config Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(log.cpp PROPERTIES
-  COMPILE_DEFINITIONS "SPDLOG_FMT_EXTERNAL=1;SPDLOG_NO_TLS;SPDLOG_PREVENT_CHILD_FD")
+target_compile_definitions(headrace_cufile_objects PRIVATE SPDLOG_FMT_EXTERNAL=1 SPDLOG_NO_TLS SPDLOG_PREVENT_CHILD_FD)
 if(HEADRACE_HAS_CUDA)
   target_compile_options(headrace_cufile_objects PUBLIC -idirafter${HEADRACE_CUDA_INCLUDE})
 endif()
