@@ -29,8 +29,12 @@ endif()
 # machine code for each GPU family that nvcc knows. NAME.ptx is for later GPUs, and for drivers older than the toolkit.
 function(headrace_add_fatbin source user)
   execute_process(COMMAND ${HEADRACE_NVCC} --list-gpu-arch OUTPUT_VARIABLE known)
+  set(families 70 75 80 90 100 120)
+  if(HEADRACE_SANITIZE)
+    set(families 90) # The sanitizers see only the host's code, and other GPUs take the PTX.
+  endif()
   set(targets)
-  foreach(arch 70 75 80 90 100 120)
+  foreach(arch ${families})
     if(known MATCHES "compute_${arch}\n")
       list(APPEND targets -gencode=arch=compute_${arch},code=sm_${arch})
     endif()
