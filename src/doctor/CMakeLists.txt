@@ -10,6 +10,9 @@ target_link_libraries(headrace_doctor PUBLIC headrace::headrace headrace_common 
                                       PRIVATE headrace_config nlohmann_json::nlohmann_json OpenSSL::Crypto
                                               prometheus-cpp::core ${CMAKE_DL_LIBS})
 headrace_precompile(headrace_doctor <fmt/format.h>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(headrace_doctor PRIVATE $<$<CONFIG:Debug>:-Og>) # It builds as fast, and its tests take half as long.
+endif()
 
 # Masking lets through the words that the product itself spells: the doctor's, and those of the errors that it quotes.
 file(GLOB_RECURSE spellers CONFIGURE_DEPENDS *pp ../base/*pp ../config/*pp ../gpu/*pp ../os/*pp ../peer/*pp
