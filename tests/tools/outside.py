@@ -45,6 +45,15 @@ PYPI = {
 # For torch_python(). PyPI's PyTorch brings gigabytes of CUDA libraries, and conda-forge's generic build none.
 TORCH = "pytorch=2.10.0=cpu_generic*"
 BESIDE_TORCH = ("transformers==5.27.1", "safetensors==0.8.0", "numpy==2.3.5", "ml_dtypes==0.5.4", "pytest==8.4.2")
+# Imported once after installing, which compiles the modules that the tests use and no others. Where the tests may write
+# no bytecode, each of their interpreters would otherwise compile those again.
+COMPILE_TORCH = """
+import sys
+sys.dont_write_bytecode = False
+import ml_dtypes, numpy.random, numpy.testing, pytest, safetensors.torch, torch._dynamo, torch.distributed.fsdp
+import torch.distributed.checkpoint.state_dict
+from transformers import AutoModelForCausalLM, GPT2LMHeadModel, LlamaForCausalLM
+"""
 # For lightning(), which adds them to that interpreter's path. It has all else that they need.
 LIGHTNING = ("lightning==2.6.6", "lightning-utilities==0.15.2", "torchmetrics==1.8.2")
 # For vllm_python(). Of what vLLM requires, only what an engine on the CPU imports. It needs a newer PyTorch.
@@ -149,6 +158,7 @@ def torch_python():
     def fetch(package, prefix):
         _create(prefix, "--no-pyc", INTERPRETER, "pip", package)
         _run(prefix / "bin/pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", *BESIDE_TORCH)
+        _run(prefix / "bin/python", "-c", COMPILE_TORCH)
 
     pins = zlib.crc32(repr((INTERPRETER, TORCH, BESIDE_TORCH)).encode())
     return _fetch_once(TORCH, _CACHE / f"torch-{pins:08x}", fetch) / "bin/python"
