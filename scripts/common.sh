@@ -15,7 +15,7 @@ lab_packages=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers ibv
   mdadm dmsetup)
 # The asan preset names this version of Clang too.
 llvm=22
-asan_packages=("clang-$llvm" "libclang-rt-$llvm-dev")
+sanitizer_packages=("clang-$llvm" "libclang-rt-$llvm-dev")
 lint_packages=(git shellcheck "clang-format-$llvm" "clang-tidy-$llvm")
 packaging_packages=(bubblewrap dpkg-dev file git)
 
@@ -64,4 +64,7 @@ build() { (cd "$root" && "${huge_heap[@]}" cmake --build --preset "$@" --paralle
 
 # From here on, a build in a clone gets the objects of the same build here. A unity file names its parts by their whole
 # paths, so ccache can match two only after preprocessing, which its depend mode leaves out.
-share_objects() { export CCACHE_BASEDIR=$root CCACHE_NODEPEND=1; }
+share_objects() {
+  unset CCACHE_DISABLE
+  export CCACHE_BASEDIR=$root CCACHE_NODEPEND=1
+}

@@ -5,6 +5,24 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 find_program(HEADRACE_PYTEST NAMES pytest-3 pytest REQUIRED)
 
+# Labels the test NAME of the file SUITE "sanitized" if both sanitizer presets run all of it. So it is of a part that they
+# have, no preset leaves it out, and it neither asks about sanitizers nor uses more of the build than the command.
+function(headrace_label_if_sanitized name suite)
+  file(STRINGS ${suite} exceptions REGEX "sanitizers|SANITIZERS|build_dir|BUILD_DIR")
+  if(exceptions OR NOT name MATCHES "^(bench|cli|s3|serve)\\.")
+    return()
+  endif()
+  file(READ ${PROJECT_SOURCE_DIR}/CMakePresets.json presets)
+  string(JSON count LENGTH ${presets} testPresets)
+  foreach(index RANGE ${count})
+    string(JSON left_out ERROR_VARIABLE has_no_filter GET ${presets} testPresets ${index} filter exclude name)
+    if(NOT has_no_filter AND name MATCHES ${left_out})
+      return()
+    endif()
+  endforeach()
+  set_tests_properties(${name} PROPERTIES LABELS sanitized)
+endfunction()
+
 # headrace_add_pytests(PREFIX [NAME=VALUE...]): makes each test_NAME.py of the current folder the test PREFIX.NAME.
 function(headrace_add_pytests prefix)
   set(environment HEADRACE_BIN=$<TARGET_FILE:headrace_cli> HEADRACE_BUILD_DIR=${PROJECT_BINARY_DIR}
@@ -16,6 +34,7 @@ function(headrace_add_pytests prefix)
     string(REGEX REPLACE "^test_" "${prefix}." name ${name})
     add_test(NAME ${name} COMMAND ${HEADRACE_PYTEST} -p no:cacheprovider ${suite})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+    headrace_label_if_sanitized(${name} ${suite})
   endforeach()
 endfunction()
 
@@ -40,12 +59,18 @@ target_link_libraries(headrace-tests PRIVATE headrace_objects headrace_test_supp
 headrace_precompile(headrace-tests <gmock/gmock.h>)
 gtest_discover_tests(headrace-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+add_executable(headrace-race tools/race.cpp)
+target_link_libraries(headrace-race PRIVATE Threads::Threads)
+
 set(parts compat rdma cuobject s3 serve doctor watch tensors kv python)
 if(HEADRACE_PROGRAMS)
   list(APPEND parts bench cli)
 endif()
 if(HEADRACE_SANITIZE STREQUAL thread)
-  list(REMOVE_ITEM parts doctor) # It starts no threads.
+  list(REMOVE_ITEM parts doctor) # cli.fleets runs its threads.
+  add_test(NAME tools.race COMMAND headrace-race)
+  set_tests_properties(tools.race PROPERTIES ENVIRONMENT TSAN_OPTIONS=symbolize=0
+                                             PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 elseif(NOT HEADRACE_SANITIZE)
   # The sanitizers refuse RTLD_DEEPBIND, cannot be loaded into other people's programs, and hide the heap from the soak.
   list(APPEND parts peer lab tools)

@@ -58,7 +58,7 @@ def test_ci_lints_first_and_tests_every_preset_strictly(ci):
     done = ci.run(".ci/run")
     assert done.returncode == 0, done.stderr
     steps = [call for call in ci.calls() if call.startswith(("lint", "test")) and "--build-only" not in call]
-    assert steps == ["lint", "test", "test-packages", "test asan", "test tsan"]
+    assert steps == ["lint", "test --label-exclude sanitized", "test-packages", "test asan", "test tsan"]
 
 
 @pytest.mark.parametrize(
