@@ -8,12 +8,15 @@ The prefix is that of kv_store.py, in bfloat16. Its values are normal, with a sc
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import shutil
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -25,6 +28,7 @@ import headrace
 PIECE_VALUES = 64 * KIB // 2
 CHANNELS = 1024
 PRODUCTS = 3000  # Some 0.6 s of them.
+QUEUED_PRODUCTS = 50
 
 
 class Race:
@@ -55,34 +59,41 @@ class Race:
         for layer in self.layers:
             layer.zero_()
 
+    def multiply(self, products: int, under_way: threading.Event) -> float:
+        """The seconds that they take. Only a few are queued at a time, as a model's are."""
+        with torch.cuda.stream(self.stream):
+            marks = [self.stream.record_event(torch.cuda.Event(enable_timing=True))]
+            for _ in range(products // QUEUED_PRODUCTS):
+                for _ in range(QUEUED_PRODUCTS):
+                    self.matrix @ self.matrix
+                marks.append(self.stream.record_event(torch.cuda.Event(enable_timing=True, blocking=True)))
+                marks[-2].synchronize()
+                under_way.set()
+        marks[-1].synchronize()
+        under_way.set()
+        return float(marks[0].elapsed_time(marks[-1])) / 1e3
+
     def timed(self, call: Callable[[], None], products: int) -> tuple[float, float]:
         """The seconds that the call takes, and those that so many products beside it do."""
         torch.cuda.synchronize()
-        began, ended = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        with torch.cuda.stream(self.stream):
-            graph = torch.cuda.CUDAGraph()  # So that this thread is free while they run.
-            with torch.cuda.graph(graph, stream=self.stream):
-                for _ in range(max(products // 10, 1)):
-                    self.matrix @ self.matrix
-            began.record()
-            for _ in range(10 if products else 0):
-                graph.replay()
-            ended.record()
-        start = time.perf_counter()
-        call()
-        seconds = time.perf_counter() - start
-        if products and ended.query():
-            print("  The products ended before the transfer did")
-        ended.synchronize()
-        return seconds, float(began.elapsed_time(ended)) / 1e3
+        with ThreadPoolExecutor(1) as pool:
+            multiplying = pool.submit(self.multiply, products, under_way := threading.Event())
+            under_way.wait()
+            start = time.perf_counter()
+            call()
+            seconds = time.perf_counter() - start
+            if products and multiplying.done():
+                print("  The products ended before the transfer did, which flatters it")
+        return seconds, multiplying.result()
 
     def row(self, work: str, call: Callable[[str], None], before: Callable[[str], None], products: int) -> None:
         taken: dict[str, list[tuple[float, float]]] = {name: [] for name in self.stores}
         for _ in range(self.rounds + 1):
             for name, samples in taken.items():
-                _, alone = self.timed(lambda: None, products)
                 before(name)
-                seconds, beside = self.timed(lambda name=name: call(name), products)  # type: ignore[misc]
+                self.timed(lambda: None, products // 3)  # A GPU slows down as it works, so both get the same past.
+                _, alone = self.timed(lambda: None, products)
+                seconds, beside = self.timed(functools.partial(call, name), products)
                 samples.append((self.nbytes / seconds / 1e9, (beside - alone) * 1e3))
                 require(all(map(torch.equal, self.layers, self.expected)), "the pages")
         for name, samples in taken.items():
@@ -90,7 +101,6 @@ class Race:
             print(f"{work}, {name}: {speed:.1f} GB/s" + f", and the products lose {lost:.0f} ms" * bool(products))
 
     def run(self) -> None:
-        self.matrix @ self.matrix  # cuBLAS cannot start inside a capture.
         self.row("Save", self.save, self.remove, 0)
         self.row("Save beside products", self.save, self.remove, PRODUCTS)
         sizes = [sum(os.path.getsize(store.name_of(key)) for key in self.keys) for store in self.stores.values()]

@@ -177,7 +177,9 @@ def download_real_model() -> Path:
 
 
 def warm(model: models.Model) -> None:
-    samples.read_files(model.files, 16, _BLOCK_BYTES, 0)
+    """The kernel moves a page to its active list at the second reading, which is slower than later ones."""
+    for _ in range(3):
+        samples.read_files(model.files, 16, _BLOCK_BYTES, 0)
 
 
 def rate_of(taken: list[Sample]) -> float:

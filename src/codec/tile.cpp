@@ -78,6 +78,8 @@ uint16_t bits_of(Mask mask) {
   return load<uint16_t>(bits.data());
 }
 
+Bytes only_bit(uint32_t bit) { return hn::Set(kBytes, static_cast<uint8_t>(1U << bit)); }
+
 Mask mask_of(uint64_t bits) { return hn::LoadMaskBits(kBytes, reinterpret_cast<const uint8_t*>(&bits)); }
 
 /// Where the low bits of the 16 codes from `value` on lie among a level's codes. Their high bits are 4 bytes later.
@@ -101,7 +103,7 @@ void split_values(const TileLayout layout, const uint8_t* original, uint8_t* til
     for (uint32_t i = 0; i + 1 < kWidth; ++i) hn::StoreU(rotated(i), kBytes, tile + layout.byte_plane_at(i) + value);
     const Bytes top = rotated(kWidth - 1);
     for (uint32_t bit = 0; bit < layout.fields.plain_bits; ++bit) {
-      store(tile + layout.bit_plane_at(bit) + value / 8, bits_of(hn::TestBit(top, hn::Set(kBytes, 1 << bit))));
+      store(tile + layout.bit_plane_at(bit) + value / 8, bits_of(hn::TestBit(top, only_bit(bit))));
     }
     hn::StoreU(hn::And(top, hn::Set(kBytes, layout.fields.symbol_mask())), kBytes, symbols + value);
   }
@@ -116,7 +118,7 @@ HWY_INLINE void join_values(const TileLayout& layout, const uint8_t* tile, uint3
   in.back() = symbols;
   for (uint32_t bit = 0; bit < layout.fields.plain_bits; ++bit) {
     const Mask is_set = mask_of(load<uint16_t>(tile + layout.bit_plane_at(bit) + value / 8));
-    in.back() = hn::Or(in.back(), hn::IfThenElseZero(is_set, hn::Set(kBytes, 1 << bit)));
+    in.back() = hn::Or(in.back(), hn::IfThenElseZero(is_set, only_bit(bit)));
   }
   const auto out = [&](uint32_t i) { return hn::Or(hn::ShiftRight<1>(in[i]), hn::ShiftLeft<7>(in[(i + 1) % kWidth])); };
   original += size_t{value} * kWidth;

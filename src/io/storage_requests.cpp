@@ -109,7 +109,8 @@ class StorageRun {
     for (RequestSet* set : sets) {
       for (RunRequest* request : set->requests) {
         const bool joins = PackedFile::of(request->file()) != nullptr && call_.unpacker->suits_one_transfer(*request);
-        joins ? together.push_back(request) : tasks.push_back({set, request});
+        if (joins) together.push_back(request);
+        if (!joins) tasks.emplace_back(set, request);
       }
     }
     if (!together.empty()) call_.unpacker->perform_together(together);

@@ -62,6 +62,15 @@ Result<PageIo::Contents> PageIo::packed_contents(const Opened& opened, std::stri
   return contents;
 }
 
+Result<PageIo::Contents> PageIo::contents_of(const Opened& opened, std::string_view trailer, bool is_packed) const {
+  Result<Contents> contents = is_packed ? packed_contents(opened, trailer) : plain_contents(opened, trailer);
+  for (size_t slot = 0; contents && slot < opened.entry->ids.size(); ++slot) {
+    if (opened.entry->ids[slot] == KVStore::kNoPage || contents->offsets[slot]) continue;
+    return damaged(opened.file.name(), fmt::format("it was saved without its page {}", slot));
+  }
+  return contents;
+}
+
 std::vector<std::optional<PageIo::Contents>> PageIo::read_trailers(std::span<const Opened> all, Options options) const {
   std::vector<std::string> trailers(all.size());
   std::vector<bool> is_packed(all.size());
@@ -90,13 +99,8 @@ std::vector<std::optional<PageIo::Contents>> PageIo::read_trailers(std::span<con
   for (size_t index = 0; index < all.size(); ++index) {
     const auto& [entry, file] = all[index];
     if (!entry->outcome) continue;
-    Result<Contents> contents = !outcomes[index]   ? explain_read_failure(file, outcomes[index].error())
-                                : is_packed[index] ? packed_contents(all[index], trailers[index])
-                                                   : plain_contents(all[index], trailers[index]);
-    for (size_t slot = 0; contents && slot < entry->ids.size(); ++slot) {
-      if (entry->ids[slot] == KVStore::kNoPage || contents->offsets[slot]) continue;
-      contents = damaged(file.name(), fmt::format("it was saved without its page {}", slot));
-    }
+    Result<Contents> contents = outcomes[index] ? contents_of(all[index], trailers[index], is_packed[index])
+                                                : explain_read_failure(file, outcomes[index].error());
     if (contents) {
       all_contents[index] = *std::move(contents);
     } else {

@@ -41,6 +41,8 @@ class PageIo {
 
   /// Nothing for an entry that has failed.
   std::vector<std::optional<Contents>> read_trailers(std::span<const Opened> all, Options options) const;
+  /// An error unless it has every page that is wanted.
+  Result<Contents> contents_of(const Opened& opened, std::string_view trailer, bool is_packed) const;
   Result<Contents> plain_contents(const Opened& opened, std::string_view trailer) const;
   Result<Contents> packed_contents(const Opened& opened, std::string_view tail) const;
   /// Reads the entries that are packed, or those that are not.

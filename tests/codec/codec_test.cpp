@@ -6,7 +6,7 @@
 #include "codec/index.hpp"
 #include "support/packed.hpp"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);  // NOLINT(readability-identifier-naming)
 
 namespace headrace::test {
 namespace {
@@ -43,7 +43,7 @@ TEST(Codec, EveryBitPatternSurvivesInACodedTile) {
 }
 
 TEST(Codec, NormalWeightsComeCloseToTheirEntropy) {
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   std::normal_distribution<float> normal(0, 0.02F);
   Bytes original(16 * kTileBytes);
   for (size_t at = 0; at < original.size(); at += 2) {
@@ -108,7 +108,7 @@ TEST(TileIndex, DamageIsNamed) {
 }
 
 TEST(Fuzz, MutatedTilesAndIndexesAreSafe) {
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   for (int round = 0; round < 600; ++round) {
     const Element element = kFloatElements[round % kFloatElements.size()];
     const size_t pairs = 2 + 2 * (dice() % 16);

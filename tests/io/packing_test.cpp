@@ -19,15 +19,15 @@ using namespace std::chrono_literals;
 constexpr uint64_t kTilesOffset = 48;
 
 /// Every element, with whole tiles, short ones that can be coded, and odd ones that cannot.
-const std::vector<Section> kMixedSections{{1001, Element::opaque},
-                                          {20 * kTileBytes + 64, Element::bf16},
-                                          {3 * kTileBytes + 6, Element::f16},
-                                          {0, Element::f32},
-                                          {3 * kTileBytes + 4096, Element::f32},
-                                          {2 * kTileBytes + 1024, Element::f8_e4m3},
-                                          {2 * kTileBytes + 1, Element::f8_e5m2},
-                                          {64, Element::bf16},
-                                          {kTileBytes + 5, Element::opaque}};
+constexpr std::array<Section, 9> kMixedSections{{{1001, Element::opaque},
+                                                 {20 * kTileBytes + 64, Element::bf16},
+                                                 {3 * kTileBytes + 6, Element::f16},
+                                                 {0, Element::f32},
+                                                 {3 * kTileBytes + 4096, Element::f32},
+                                                 {2 * kTileBytes + 1024, Element::f8_e4m3},
+                                                 {2 * kTileBytes + 1, Element::f8_e5m2},
+                                                 {64, Element::bf16},
+                                                 {kTileBytes + 5, Element::opaque}}};
 
 Bytes values_for(std::span<const Section> sections) {
   Bytes all;
@@ -100,7 +100,7 @@ TEST_P(Packing, EveryDeviceGivesTheSameBytesAtAnyAlignment) {
 
 // Tiles of zeros, of noise, and of all between, which have from none to the most levels. They take several launches.
 TEST_P(Packing, EveryDeviceGivesTheSameBytesHoweverTheyAreSpread) {
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   std::vector<Section> sections;
   Bytes values;
   for (int tile = 0; tile < 600; ++tile) {
@@ -172,7 +172,7 @@ TEST_P(Packing, IsDecodedWhereItsBytesGoAndCountsThem) {
 
 TEST_P(Packing, SeededRangesAndStridesChangeOnlyTheirOwnBytes) {
   inject_io_faults().short_percent = 20;
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   const std::array files{view(), view({.direct = true})};
   for (int call = 0; call < 24; ++call) {
     const Memory memory = poisoned(original().size());
@@ -217,8 +217,9 @@ TEST_P(Packing, AStreamOrAChecksumGetsTheOriginalBytes) {
     const auto keep = [&](const Result<Receipt>& result) { outcome = result; };
     RangeList list;
     list.add(list.add_source(view()), 0, streamed.buffer());
-    ASSERT_TRUE(succeeds(as_list ? engine().enqueue_read(stream, std::move(list), keep)
-                                 : engine().enqueue_read(stream, view(), 0, streamed.buffer(), keep)));
+    const Status queued = as_list ? engine().enqueue_read(stream, std::move(list), keep)
+                                  : engine().enqueue_read(stream, view(), 0, streamed.buffer(), keep);
+    ASSERT_TRUE(succeeds(queued));
     gpu().synchronize(stream);
     EXPECT_TRUE(must(outcome).verified());
     EXPECT_TRUE(same_bytes(contents_of(streamed), original()));
@@ -251,7 +252,7 @@ TEST_P(Packing, DamageFailsOnlyTheReadsThatNeedTheTile) {
 
 // The checksums match, as they would in a crafted file. scripts/test-gpu runs this under compute-sanitizer.
 TEST_P(Packing, CraftedTilesAreRefusedOrDecodedAsTheCpuDoes) {
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   size_t refused = 0;
   for (int round = 0; round < 150; ++round) {
     const Section section{round % 2 == 0 ? kTileBytes : 1024, static_cast<Element>(1 + round % 5)};

@@ -63,6 +63,7 @@ void check_as_index(std::span<const std::byte> bytes) {
 }  // namespace
 
 /// The input is an element, a count of groups, and the rest.
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   insist_of_codec(headrace::os::load_crc32().ok());
   const std::span input = std::as_bytes(std::span(data, size));
