@@ -94,6 +94,14 @@ def test_a_model_under_a_prefix(prefix, device):
             transformers.AutoModel.from_pretrained("s3://bucket/lla")
 
 
+def test_an_auto_class_with_a_copy_of_its_constructor_takes_a_prefix(prefix, monkeypatch):
+    """As all have in transformers 5.17."""
+    kind = transformers.AutoModelForCausalLM
+    monkeypatch.setattr(kind, "from_pretrained", classmethod(kind.from_pretrained.__func__))
+    with headrace.patch_transformers():
+        assert kind.from_pretrained("s3://bucket/llama").config.hidden_size == 32
+
+
 def test_a_packed_model_gives_the_same_logits(prefix, tmp_path, device):
     def logits(name):
         placement = {} if device == "cpu" else {"device_map": device}

@@ -33,7 +33,7 @@ def patch_transformers() -> contextlib.ExitStack:
         layers: Any = importlib.import_module("transformers.modeling_layers")
         reference_open, reference_materialize = modeling.safe_open, loading._materialize_copy
         classes = [getattr(importlib.import_module(f"transformers.{at}"), name) for at, name in _TAKE_PREFIXES.items()]
-        constructors = {owner: vars(owner)["from_pretrained"] for owner in classes}
+        constructors = {owner: vars(owner)["from_pretrained"] for owner in classes + _auto_models_with_copies()}
     except (ImportError, AttributeError, KeyError) as error:
         version = importlib.import_module("transformers").__version__
         raise RuntimeError(f"headrace knows how transformers 5 loads weights, but not how {version} does") from error
@@ -51,6 +51,14 @@ def patch_transformers() -> contextlib.ExitStack:
             owner.from_pretrained = classmethod(_with_mirror(constructor.__func__))
             undo.callback(setattr, owner, "from_pretrained", constructor)
     return undo
+
+
+def _auto_models_with_copies() -> list[type]:
+    """Some releases give each `AutoModelFor...` a copy of its base's `from_pretrained`, to document it apart."""
+    base = importlib.import_module("transformers.models.auto.auto_factory")._BaseAutoModelClass
+    members = vars(importlib.import_module("transformers.models.auto.modeling_auto")).values()
+    subclasses = [one for one in members if isinstance(one, type) and issubclass(one, base)]
+    return [one for one in subclasses if "from_pretrained" in vars(one)]
 
 
 def _with_mirror(reference: Callable[..., Any]) -> Callable[..., Any]:
