@@ -80,6 +80,10 @@ TEST_P(Stream, EveryAlignmentInBothDirections) {
   const Bytes data = random_bytes(300 * kKiB, 8);
   const File file = file_with(data, {.direct = true});
   CudaStream stream = gpu().make_stream();
+  // Pins the slots first: compute-sanitizer does not know memory that was pinned after a kernel's launch.
+  const Memory large = poisoned(16 * kMiB);
+  ASSERT_TRUE(succeeds(engine().enqueue_read(stream, file, large.buffer(), [] { return Extent(); }, count_success())));
+  gpu().synchronize(stream);
   for (const size_t skew : {0, 1, 4, 8, 15}) {
     // The range ends where the allocation does, so that compute-sanitizer sees any step past it.
     const size_t size = 290 * kKiB + skew;
