@@ -56,7 +56,10 @@ Clock::duration KernelDelay::update() {
     const Deadline before = Clock::now();
     pending_ = loaded && session_.launch_probe(probe_);
     launched_at_ = Clock::now();
-    launch_time_ = std::min<Clock::duration>(launched_at_ - before, kLongestLaunch);
+    launch_time_ = launched_at_ - before;
+    // Another thread's cudaMalloc can hold a launch up for milliseconds. Taken for a busy GPU, that would hand the
+    // decoding to the CPU, whereas a choice between ways of copying is soon made again.
+    if (probe_ == gpu::Probe::scatter) launch_time_ = std::min(launch_time_, kLongestLaunch);
     next_launch_ = launched_at_ + (pending_ ? kAskEvery : 1min);
     if (!pending_) average_ = kUnknown;
     if (pending_ && launched_at_ - answered_at_ > kStaleAfter) {

@@ -20,6 +20,8 @@ constexpr size_t kTransferScratches = 4;
 constexpr size_t kMostTransferRequests = 16384;
 // When the GPU is too busy, the CPU decodes this many requests for each thread before the GPU is tried again.
 constexpr size_t kCpuTurnRequests = 8;
+// A run that a core copies from the page cache and then decodes stays in its own cache if it is this short.
+constexpr uint64_t kInCacheRunBytes = 384 * kKiB;
 // However few cores there are, a disk needs several reads at once.
 constexpr unsigned kLeastFileThreads = 4;
 
@@ -104,7 +106,18 @@ uint64_t Unpacker::most_run_bytes(const PackedFile& file) const {
 }
 
 uint64_t Unpacker::end_of_request(const PackedFile& file, uint64_t offset, uint64_t end) const {
-  return file.index().end_of_run(offset, end, std::max(most_run_bytes(file), kTileBytes));
+  const uint64_t most_bytes = std::max(most_run_bytes(file), kTileBytes);
+  const bool is_short = most_bytes > kInCacheRunBytes && copies_to_host_from_page_cache(file, offset);
+  return file.index().end_of_run(offset, end, is_short ? kInCacheRunBytes : most_bytes);
+}
+
+bool Unpacker::copies_to_host_from_page_cache(const PackedFile& file, uint64_t offset) const {
+  const bool is_all_host = groups_ != nullptr && groups_->size() == 1 && !(*groups_)[0].context;
+  os::OpenFile& stored = file.stored();
+  if (!is_all_host || stored.storage() != nullptr || is_direct_by_request(stored, options_)) return false;
+  const codec::Tile tile = file.index().find(offset);
+  const uint64_t size_bytes = std::min(kInCacheRunBytes, file.index().packed_bytes() - tile.packed_offset);
+  return stored.residency(file.stored_offset_of(tile), size_bytes) == os::Residency::cached;
 }
 
 unsigned Unpacker::threads_for(const PackedFile& file) const {

@@ -38,6 +38,7 @@ class Unpacker {
   /// The group whose GPU may decode the request, if there is one.
   std::optional<size_t> gpu_group_of(const RunRequest& request) const;
   uint64_t most_run_bytes(const PackedFile& file) const;
+  bool copies_to_host_from_page_cache(const PackedFile& file, uint64_t offset) const;
   void perform_in_group(size_t group, std::vector<RunRequest*> requests);
   /// Returns the requests that are left for the CPU.
   std::vector<RunRequest*> run_one_transfer(size_t group, std::span<RunRequest* const> requests) const;
