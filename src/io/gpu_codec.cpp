@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/align.hpp"
-#include "base/crc_arithmetic.hpp"
 #include "base/stop.hpp"
 #include "os/waiting.hpp"
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/crc_arithmetic.hpp"
 #include "base/pool.hpp"
 #include "headrace/backend.hpp"
 #include "io/kernel_delay.hpp"
@@ -80,6 +81,6 @@ class GpuCodec {
 };
 
 /// Of the CRC-32 that tiles and Options::checksum use.
-inline constexpr CrcPolynomial kGzipPolynomial{0xedb88320, 32};
+inline constexpr CrcPolynomial kGzipPolynomial{crc::kGzip.polynomial, 32};
 
 }  // namespace headrace::io

@@ -12,9 +12,6 @@ namespace {
 constexpr uint64_t kMostGapBytes = 32 * kKiB;
 // Workers read rows of this length into host memory faster than one thread can copy them out of a slot.
 constexpr uint64_t kHostAloneBytes = 16 * kKiB;
-// The CPU decodes a row of a packed file straight into host memory if it is alone. From this length on, that saves more
-// than it costs to decode the tiles at its ends twice.
-constexpr uint64_t kDecodedAloneBytes = 128 * kKiB;
 // Peer-to-peer DMA needs contiguous memory, and is worth a request for a row of this length.
 constexpr uint64_t kPeerAloneBytes = 64 * kKiB;
 
@@ -122,12 +119,9 @@ void Round::run_storage() {
     os::OpenFile* file = file_of(range);
     const auto [place, is_new] = place_of_file.try_emplace(file, work.size());
     std::vector<Segment>& segments = (is_new ? work.emplace_back(StorageWork{file}) : work[place->second]).segments;
-    JoinRules rules = join_rules_for(batch_.direction_, *file);
+    const bool on_host = !batch_.groups_[batch_.groups_.group_of(range)].context;
+    JoinRules rules = join_rules_for(batch_.direction_, *file, on_host);
     rules.in_file_order = batch_.options_.checksum;
-    if (const PackedFile* packed = PackedFile::of(*file); packed != nullptr && packed->stored().storage() == nullptr &&
-                                                          !batch_.groups_[batch_.groups_.group_of(range)].context) {
-      rules.alone_bytes = kDecodedAloneBytes;
-    }
     walk_range(batch_.table_, range, rules, [&](const Segment& segment) { segments.push_back(segment); });
   }
   const auto group_of = [&](const Segment& segment) { return batch_.groups_.group_of(segment.range, segment.member); };

@@ -12,6 +12,13 @@ namespace {
 
 // A request for less than this spends most of its time waiting for the first byte.
 constexpr uint64_t kLeastCutBytes = 2 * kMiB;
+// The CPU decodes a row of a packed file straight into host memory if it is alone. From this length on, that saves more
+// than it costs to decode the tiles at its ends twice.
+constexpr uint64_t kDecodedAloneBytes = 128 * kKiB;
+
+uint64_t most_gap_bytes_of(Direction direction, const Storage::Traits& traits) {
+  return direction == Direction::read ? traits.join_below_bytes : 0;
+}
 
 /// A call's requests to one Storage.
 struct RequestSet {
@@ -71,7 +78,7 @@ class StorageRun {
     std::ranges::stable_sort(work.segments, {}, &Segment::offset);
     uint64_t call_bytes = 0;
     for (std::span<const Segment> rest = work.segments; !rest.empty();) {
-      const std::span run = join_segments(rest, join_rules_for(call_.direction, *work.file).most_gap_bytes, true);
+      const std::span run = join_segments(rest, most_gap_bytes_of(call_.direction, traits), true);
       rest = rest.subspan(run.size());
       const uint64_t begin = run.front().offset;
       const uint64_t end = std::min(run.back().end(), traits.size_bytes);
@@ -184,12 +191,16 @@ class StorageRun {
 
 }  // namespace
 
-JoinRules join_rules_for(Direction direction, const os::OpenFile& file) {
+JoinRules join_rules_for(Direction direction, const os::OpenFile& file, bool on_host) {
   if (direction == Direction::write) return {};
-  // A long row is alone so that RDMA can reach it. Packed bytes go through scratch memory anyway.
-  const uint64_t join_below_bytes = file.storage()->traits().join_below_bytes;
-  return {.most_gap_bytes = join_below_bytes,
-          .alone_bytes = PackedFile::of(file) != nullptr ? UINT64_MAX : join_below_bytes};
+  const Storage::Traits& traits = file.storage()->traits();
+  // A long row is alone so that RDMA can reach it.
+  JoinRules rules{.most_gap_bytes = most_gap_bytes_of(direction, traits), .alone_bytes = traits.join_below_bytes};
+  // Packed bytes go through scratch memory anyway.
+  if (const PackedFile* packed = PackedFile::of(file)) {
+    rules.alone_bytes = on_host && packed->stored().storage() == nullptr ? kDecodedAloneBytes : UINT64_MAX;
+  }
+  return rules;
 }
 
 void run_storage_requests(const StorageCall& call, std::span<StorageWork> work) { StorageRun(call, work).run(); }

@@ -35,8 +35,8 @@ struct StorageCall {
   bool reads_packed_bytes = false;
 };
 
-/// How to walk the ranges of a Storage.
-JoinRules join_rules_for(Direction direction, const os::OpenFile& file);
+/// How to walk a range of a Storage. `on_host` says where its memory is.
+JoinRules join_rules_for(Direction direction, const os::OpenFile& file, bool on_host);
 
 /// Cuts the segments into requests, performs them side by side, has reads verified, and adds to the outcomes.
 void run_storage_requests(const StorageCall& call, std::span<StorageWork> work);

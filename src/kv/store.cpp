@@ -39,33 +39,22 @@ Result<std::string> resolve_root(const std::string& root) {
   return path;
 }
 
-Result<std::vector<const void*>> one_byte_on_each_gpu(const Engine& engine, std::span<const Array> arrays) {
-  std::vector<const void*> bytes;
-  std::vector<Device> seen;
-  for (const Array& array : arrays) {
-    if (std::ranges::count(array.dimensions, 0, &Dimension::count) != 0) continue;
-    const Result<Location> location = engine.locate(array.data, 1);
-    if (!location) return location.error();
-    if (!location->device.is_gpu() || std::ranges::count(seen, location->device) != 0) continue;
-    seen.push_back(location->device);
-    bytes.push_back(array.data);
-  }
-  return bytes;
-}
+/// A device that has some of the arrays, and one of their bytes there.
+struct ArrayHome {
+  Device device;
+  const void* byte = nullptr;
+};
 
-/// The device that is to pack the arrays' pages.
-Result<Device> one_device_of(const Engine& engine, std::span<const Array> arrays) {
-  std::optional<Device> device;
+Result<std::vector<ArrayHome>> devices_of(const Engine& engine, std::span<const Array> arrays) {
+  std::vector<ArrayHome> found;
   for (const Array& array : arrays) {
     if (std::ranges::count(array.dimensions, 0, &Dimension::count) != 0) continue;
     const Result<Location> location = engine.locate(array.data, 1);
     if (!location) return location.error();
-    if (device && *device != location->device) {
-      return Error{Errc::invalid_argument, "to be packed, the arrays must all be on one device"};
-    }
-    device = location->device;
+    if (std::ranges::count(found, location->device, &ArrayHome::device) == 0)
+      found.push_back({location->device, array.data});
   }
-  return device.value_or(Device::cpu());
+  return found;
 }
 
 std::unique_ptr<Root> make_root(const Setup& setup, PagePacker& packer, Counters& counters) {
@@ -92,19 +81,22 @@ Result<Setup> Setup::of(Engine engine, const std::string& root, std::span<const 
   const Result<PageLayout> layout = PageLayout::of(arrays, dimension);
   const Result<Format> format = layout ? Format::of(arrays, dimension, layout->page_bytes(), options) : layout.error();
   if (!format) return format.error();
-  const Result<std::vector<const void*>> gpu_bytes = one_byte_on_each_gpu(engine, arrays);
-  const Result<std::string> resolved = gpu_bytes ? resolve_root(root) : gpu_bytes.error();
+  const Result<std::vector<ArrayHome>> devices = devices_of(engine, arrays);
+  const Result<std::string> resolved = devices ? resolve_root(root) : devices.error();
   if (!resolved) return resolved.error();
-  const Result<Device> device = options.packing != Element::opaque ? one_device_of(engine, arrays) : Device::cpu();
-  if (!device) return device.error();
+  if (options.packing != Element::opaque && devices->size() > 1) {
+    return Error{Errc::invalid_argument, "to be packed, the arrays must all be on one device"};
+  }
 
   Setup setup{.pages = PageIo(std::move(engine), *layout, *format),
               .root = *resolved,
               .capacity_bytes = options.capacity_bytes,
               .verify = options.verify,
               .packing = options.packing,
-              .device = *device,
-              .gpu_bytes = *gpu_bytes};
+              .device = devices->empty() ? Device::cpu() : devices->front().device};
+  for (const auto& [device, byte] : *devices) {
+    if (device.is_gpu()) setup.gpu_bytes.push_back(byte);
+  }
   if (is_url(root)) {
     const Result<std::shared_ptr<Backend>> backend = options.backend ? options.backend : Backend::of(root);
     if (!backend) return backend.error();
