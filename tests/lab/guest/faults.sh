@@ -150,10 +150,10 @@ traffic() {
   wait_until listens 18600
   "${writes[@]}" -d rxe0 $server &>/dev/null &
   jobs+=($!)
-  tc qdisc add dev veth0 root netem loss 5%
+  tc qdisc add dev sw1 root netem loss 5%
   wait_until holds /sys/class/infiniband/rxe0/ports/1/hw_counters/completer_retry_err '[1-9][0-9][0-9]*'
   wait_until examine_under_loss
-  tc qdisc del dev veth0 root
+  tc qdisc del dev sw1 root
   kill "${jobs[@]}" 2>/dev/null || true # The loss may have ended them.
   wait
 }
@@ -179,15 +179,10 @@ outages() {
   examine roce-dropped
   disconnect "$over_tcp"
 
-  # A packet that the dead veth refuses would end Soft-RoCE's connection manager, so a filter swallows them.
-  tc qdisc add dev veth1 clsact
-  tc filter add dev veth1 egress matchall action trap
-  ip link set sw1 down
+  cable pull
   nft delete table inet lab
-  wait_until holds /sys/class/infiniband/rxe1/ports/1/state '*DOWN'
   examine cable-pulled
-  ip link set sw1 up
-  tc qdisc del dev veth1 clsact
+  cable plug
   wait_until state_is "$over_rdma" live
   disconnect "$over_rdma"
   examine link-flapped

@@ -110,9 +110,9 @@ slow_drive() {
 
 slow_nfs() {
   start_dd . /tmp/nfs/sparse /dev/null iflag=direct
-  tc qdisc add dev veth0 root netem delay 80ms
+  tc qdisc add dev sw1 root netem delay 80ms
   examine_slowed nfs nfs.slow /tmp/nfs/sparse
-  tc qdisc del dev veth0 root
+  tc qdisc del dev sw1 root
   stop_workers
   umount /tmp/nfs
   rm /mnt/sparse
