@@ -169,6 +169,31 @@ def test_no_link_in_the_destination_is_written_through(program, folder, out):
     assert read_tree(out) == {"folder": str(outside), "file": b"new", "dangling": b"new", "taken": b"a file"}
 
 
+@pytest.mark.parametrize(
+    ("links", "operands", "copy"),
+    [
+        ({"new/z": "../out/new/a"}, ["new"], "new/z"),
+        ({"new/sub": "../other", "other/z": "../out/new/a"}, ["new"], "new/sub/z"),
+        ({"other/z": "../out/new/a"}, ["new", "other"], "other/z"),
+        ({"other/sub": "../out/new"}, ["new", "other"], "other/sub/a"),
+        ({"new/z": "../hop", "hop": "other/../out/./new/a"}, ["new"], "new/z"),
+        ({"z": "out/new/a"}, ["new", "z"], "z"),
+    ],
+)
+@pytest.mark.parametrize("is_link_itself", [False, True])
+def test_what_a_link_of_any_source_leads_to_is_not_replaced(program, folder, links, operands, copy, is_link_itself):
+    make_tree(folder, {"new/a": b"new", "new/b": b"b", "other/c": b"c", "out/new/a": b"the only copy"})
+    if is_link_itself:
+        (folder / "out/new/a").rename(folder / "blob")
+        (folder / "out/new/a").symlink_to("../../blob")
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    outcome = program.run("copy", "-r", *operands, "out", cwd=folder)
+    assert outcome.status == 1
+    assert "cannot copy new/a to out/new/a: " in outcome.stderr
+    assert (folder / "out/new/a").read_bytes() == (folder / "out" / copy).read_bytes() == b"the only copy"
+
+
 def test_nothing_behind_a_link_in_the_destination_counts_as_copied(program, folder, out):
     files = {"best.pt": b"old", "last.pt": b"new", "own": b"data"}
     source = make_tree(folder / "source", files)

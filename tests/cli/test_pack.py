@@ -103,15 +103,22 @@ def test_src_is_never_written(program, model, weights, command):
     assert read_tree(model) == MODEL
 
 
-def test_a_link_in_src_to_a_file_that_would_be_replaced_is_refused(program, folder):
-    destination = make_tree(folder / "real", {"a.safetensors": WEIGHTS})
+@pytest.mark.parametrize("kept_in", ["real", "blobs"])
+def test_a_link_in_src_to_a_file_that_would_be_replaced_is_refused(program, folder, kept_in):
+    destination = make_tree(folder / "real", {"config.json": b"{}"})
+    weights = make_tree(folder / kept_in, {"a.safetensors": WEIGHTS}) / "a.safetensors"
+    if kept_in == "blobs":
+        (destination / "a.safetensors").symlink_to(weights)
     source = make_tree(folder / "links", {})
-    (source / "a.safetensors").symlink_to(destination / "a.safetensors")
-    assert "same file" in json.dumps(convert(program, "pack", source, destination, status=1))
+    for name in "a.safetensors", "config.json":
+        (source / name).symlink_to(destination / name)
+    result = convert(program, "pack", source, destination, status=1)
+    assert result["failed"] == 1
+    assert "same file" in json.dumps(result)
     (source / "a.safetensors").rename(source / "z.safetensors")
     (source / "a.safetensors").write_bytes(safetensors_file(99))
-    assert "which the link z.safetensors" in json.dumps(convert(program, "pack", source, destination, status=1))
-    assert read_tree(destination)["a.safetensors"] == WEIGHTS
+    assert "z.safetensors leads there" in json.dumps(convert(program, "pack", source, destination, status=1))
+    assert (source / "z.safetensors").read_bytes() == WEIGHTS
 
 
 def test_an_index_is_no_source(program, folder):

@@ -106,17 +106,8 @@ class FileCopy {
     return safetensors::is_packed(start);
   }
 
-  /// Whether the source is a symbolic link to the very file that the destination names.
-  bool leads_to_destination() const {
-    if (is_s3(item_.source) || is_s3(destination())) return false;
-    const std::filesystem::path target = destination().text_with_secrets();
-    std::error_code error;
-    const std::filesystem::path real_source = std::filesystem::canonical(item_.source.text_with_secrets(), error);
-    return !error && real_source == std::filesystem::canonical(target.parent_path(), error) / target.filename();
-  }
-
   Status convert() {
-    if (leads_to_destination()) {
+    if (item_.replaces_itself) {
       return Error{Errc::invalid_argument,
                    fmt::format("{} and {} are the same file; choose another destination", item_.source, destination())};
     }

@@ -24,6 +24,7 @@ struct TreeItem {
   mode_t folder_permissions = ACCESSPERMS;
   uint64_t size_bytes = 0;                 ///< 0 for a device or a URL that was named, until it is opened.
   std::optional<std::string> listed_etag;  ///< Set for an object of a listing.
+  bool replaces_itself = false;            ///< Links make its destination this very file, so it must not be converted.
   Status problem;                          ///< Why it cannot be copied, if the walk can tell.
 };
 

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "cli/output.hpp"
+#include "cli/tree/linked_names.hpp"
 #include "cli/tree/walk.hpp"
 
 namespace headrace::cli {
@@ -43,6 +44,7 @@ class SourceWalker {
       if (source.starts_with(root) && source != root) sources_inside_.insert(source.substr(root.size()));
     }
     names_may_clash_ = operands.size() > 1 && (own_names.contains("") || own_names.size() < operands.size());
+    if (!is_s3(destination_) && is_folder(destination_)) find_links(operands);
     for (const std::string& operand : operands) {
       if (refused_ || stop_.stop_requested()) return;
       is_last_source_ = &operand == &operands.back();
@@ -51,6 +53,24 @@ class SourceWalker {
   }
 
  private:
+  /// Those of all sources before anything is written, since a file may be replaced before the walk meets a link to it.
+  void find_links(std::span<const std::string> operands) {
+    const ItemVisitor follow = [&](const TreeItem& link) {
+      if (link.problem.ok()) linked_names_.follow(link.source.text_with_secrets());
+      return true;
+    };
+    for (const std::string& operand : operands) {
+      if (std::error_code ignored; is_url(operand) || !std::filesystem::exists(operand, ignored)) continue;
+      linked_names_.follow(operand);
+      const Url source(operand);
+      if (!recursive_ || !is_folder(source)) continue;
+      const Url root = source.child("");
+      // The walk that copies tells of any failure.
+      std::ignore = walk_folder({.root = root, .filter = filter_, .visit = follow, .stop = stop_, .links_only = true},
+                                canonical_folder(destination_.child(own_name_of(source))));
+    }
+  }
+
   void take(const Url& source) {
     TreeItem item{.source = source, .name = own_name_of(source)};
     if (is_folder(source)) {
@@ -108,7 +128,7 @@ class SourceWalker {
     refused_ = refused_ || !visit_(std::move(item));
   }
 
-  Status claim_name(const TreeItem& item) {
+  Status claim_name(TreeItem& item) {
     const auto refusal = [&](std::string_view cause) {
       return Error{Errc::already_exists,
                    fmt::format("cannot copy {} to {}: {}", item.source, destination_.child(item.name), cause)};
@@ -116,6 +136,12 @@ class SourceWalker {
     const std::string path = item.name + '/';
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
       if (sources_inside_.contains(path.substr(0, end + 1))) return refusal("that is among the sources");
+    }
+    if (const std::string* link = linked_names_.link_to(item.name)) {
+      std::error_code ignored;
+      item.replaces_itself = std::filesystem::equivalent(item.source.text_with_secrets(),
+                                                         destination_.child(item.name).text_with_secrets(), ignored);
+      if (!item.replaces_itself) return refusal(fmt::format("the link {} leads there", *link));
     }
     if (!names_may_clash_) return {};
     const size_t hash = std::hash<std::string>()(item.name);
@@ -130,6 +156,7 @@ class SourceWalker {
   const std::stop_token stop_;
 
   std::set<std::string> sources_inside_;  // The paths of those that lie under DST, from there.
+  LinkedNames linked_names_{canonical_folder(destination_)};
   bool names_may_clash_ = false;
   bool is_last_source_ = false;
   std::unordered_set<size_t> claimed_;  // The hashes of the names so far, only where sources are merged.

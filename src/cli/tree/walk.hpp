@@ -16,6 +16,7 @@ struct Walk {
   const PathFilter& filter;
   const ItemVisitor& visit;
   std::stop_token stop;
+  bool links_only = false;  ///< Of a folder: the items without a problem are only the symbolic links that are followed.
 };
 
 /// A folder comes before the first item in it, and is left out if the filter takes neither it nor anything in it. Links

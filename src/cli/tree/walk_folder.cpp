@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <map>
 
 #include "cli/tree/walk.hpp"
 
@@ -23,7 +22,6 @@ class FolderWalker {
   Status run() {
     struct stat status{};
     if (stat(path_of("").c_str(), &status) != 0) return Error::from_errno(errno, "cannot list " + path_of(""));
-    if (std::error_code ignored; std::filesystem::is_directory(destination_, ignored)) find_links_into_copy();
     return read_folder("", status);
   }
 
@@ -37,35 +35,6 @@ class FolderWalker {
 
   std::string path_of(const std::string& name) const { return walk_.root.text_with_secrets() + name; }
 
-  /// Before anything is written, since a file of the copy may be replaced before the walk meets a link to it.
-  void find_links_into_copy() {
-    namespace fs = std::filesystem;
-    std::error_code error;
-    fs::recursive_directory_iterator entry(path_of(""), fs::directory_options::skip_permission_denied, error);
-    for (; !error && going() && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-      std::error_code ignored;
-      const std::string name = entry->path().string().substr(path_of("").size());
-      if (walk_.filter.prunes(name + '/')) entry.disable_recursion_pending();
-      if (!entry->is_symlink(ignored) || !walk_.filter.selects(name)) continue;
-      const std::string target = fs::canonical(entry->path(), ignored);
-      if (target.starts_with(destination_) && target != destination_ + name) {
-        links_into_copy_.emplace(target.substr(destination_.size()), name);
-      }
-    }
-  }
-
-  /// A second link to the same file puts nothing new there.
-  Status check_not_linked_to(const TreeItem& item) const {
-    const auto link = links_into_copy_.find(item.name);
-    std::error_code ignored;
-    if (link == links_into_copy_.end() ||
-        std::filesystem::equivalent(path_of(item.name), destination_ + item.name, ignored))
-      return {};
-    return Error{Errc::invalid_argument,
-                 fmt::format("{} would replace {}, which the link {} leads to; choose another destination", item.source,
-                             destination_ + item.name, link->second)};
-  }
-
   Status read_folder(const std::string& name, const struct stat& status) {
     const std::string start = name.empty() ? "" : name + '/';
     std::error_code error;
@@ -74,7 +43,9 @@ class FolderWalker {
     if (!error && (name.empty() || walk_.filter.selects(start))) announce_folders();
     for (; !error && going() && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
       std::error_code ignored;
-      take(start + entry->path().filename().string(), entry->is_symlink(ignored));
+      const bool is_link = entry->is_symlink(ignored);
+      if (walk_.links_only && !is_link && !entry->is_directory(ignored)) continue;
+      take(start + entry->path().filename().string(), is_link);
     }
     levels_.pop_back();
     return error ? Error::from_errno(error.value(), "cannot list " + path_of(name)) : Status();
@@ -92,7 +63,6 @@ class FolderWalker {
       return take_folder(std::move(item), status, is_link);
     } else if (S_ISREG(status.st_mode)) {
       item.size_bytes = status.st_size;
-      item.problem = check_not_linked_to(item);
     } else {
       item.problem = Error{Errc::not_a_file, fmt::format("{} is not a regular file; --exclude it", item.source)};
     }
@@ -104,6 +74,7 @@ class FolderWalker {
   void take_folder(TreeItem item, const struct stat& status, bool is_link) {
     if (walk_.filter.prunes(item.name + '/')) return;
     item.problem = check_for_loop(item, status, is_link);
+    if (item.problem.ok() && is_link && walk_.links_only) emit(item);
     if (item.problem.ok()) item.problem = read_folder(item.name, status);
     if (!item.problem.ok()) emit(std::move(item));
   }
@@ -127,6 +98,7 @@ class FolderWalker {
   }
 
   void announce_folders() {
+    if (walk_.links_only) return;
     for (Level& level : levels_) {
       if (std::exchange(level.announced, true)) continue;
       // Its owner must be able to fill it.
@@ -143,7 +115,6 @@ class FolderWalker {
   const Walk& walk_;
   const std::string& destination_;
   std::vector<Level> levels_;
-  std::map<std::string, std::string> links_into_copy_;  // By the name that each leads to there.
   bool refused_ = false;
 };
 
