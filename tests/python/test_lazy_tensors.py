@@ -7,6 +7,7 @@ import os
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,7 +18,7 @@ import headrace
 from headrace._lazy_tensor import LazyTensor, loading_into
 from headrace._model import Model
 from headrace._selection import Part
-from headrace._slice_reader import SliceReader
+from headrace._slice_reader import SliceReader, _place_for
 
 STACK = torch.arange(4 * 16 * 24, dtype=torch.float32).view(4, 16, 24)
 LAYERS = {f"layers.{i // 2}.{'qk'[i % 2]}": random_tensor((8, 64), torch.int32, i) for i in range(128)}
@@ -269,6 +270,13 @@ def test_wrong_guesses_cost_at_most_an_eighth(layers, read, device, seed):
     loaded = {name: copied(layers[name][row], device) for name, row in rows.items()}
     assert_same(loaded, {name: LAYERS[name][row] for name, row in rows.items()})
     assert read()[0] <= sum(tensor.nbytes for tensor in loaded.values()) * 9 / 8
+
+
+@pytest.mark.parametrize(("free_mib", "place"), [(100, "cpu"), (1000, "cuda:0")])
+def test_scratch_for_a_long_slice_is_on_the_host_if_the_gpu_is_nearly_full(monkeypatch, free_mib, place):
+    gpu = SimpleNamespace(free_gpu_bytes=lambda: free_mib << 20)
+    monkeypatch.setattr("headrace._slice_reader.Torch", lambda _: gpu)
+    assert _place_for(64 << 20, "cuda:0") == place
 
 
 def test_threads_may_copy_at_once(layers, device):

@@ -27,8 +27,10 @@ _SMALL_BYTES = 128 << 20
 _MOST_AHEAD_BYTES = 256 << 20
 # What is read ahead and what was guessed wrongly stay within this share of the bytes that were asked for.
 _AHEAD_DIVISOR = 8
-# Scratch memory of more than this share of the GPU's free memory is taken on the host.
+# Scratch memory of more than this share of the GPU's free memory is taken on the host. Asking how much is free takes
+# too long for each of many short slices.
 _SCRATCH_DIVISOR = 4
+_UNCHECKED_BYTES = 32 << 20
 
 
 class _Request(NamedTuple):
@@ -71,8 +73,7 @@ class SliceReader:
         with self._lock:
             scratch = self._take(index, part, request)
             if scratch is None:
-                fits = part.nbytes <= _SMALL_BYTES or part.nbytes <= Torch(device).free_gpu_bytes() // _SCRATCH_DIVISOR
-                scratch = torch.empty(part.nbytes, dtype=torch.uint8, device=device if fits else "cpu")
+                scratch = torch.empty(part.nbytes, dtype=torch.uint8, device=_place_for(part.nbytes, device))
                 self._read(index, part, scratch)
             if hold:
                 self._held[request] = scratch
@@ -157,6 +158,11 @@ class SliceReader:
         for (index, request, part), target in zip(batch, targets, strict=True):
             self._ahead.setdefault(index, {})[request] = _Scratch(target, transfer)
             self._ahead_bytes += part.nbytes
+
+
+def _place_for(nbytes: int, device: Any) -> Any:
+    fits = nbytes <= _UNCHECKED_BYTES or nbytes <= Torch(device).free_gpu_bytes() // _SCRATCH_DIVISOR
+    return device if fits else "cpu"
 
 
 def _cut_of(part: Part) -> Slice | None:
