@@ -220,7 +220,9 @@ class Benchmark:
                     del taken[name]
                     continue
                 taken[name].append(sample)
-                print(f"  {name}: {rate_of([sample]):.2f} GB/s in {sample.seconds:.3f} s", flush=True)
+                # Tiles that a busy GPU leaves to the CPU show in its time.
+                cpu = "" if sample.cpu_seconds is None else f", {sample.cpu_seconds:.2f} s of CPU"
+                print(f"  {name}: {rate_of([sample]):.2f} GB/s in {sample.seconds:.3f} s{cpu}", flush=True)
         return taken
 
     def loader(self, model: models.Model, prepare: Callable[[], None] = lambda: None) -> Contestant:

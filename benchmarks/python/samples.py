@@ -24,6 +24,7 @@ class Sample:
     nbytes: int
     seconds: float
     extra_gpu_bytes: int | None = None  # Beyond the tensors: at PyTorch's peak, or as the driver sees it in the end.
+    cpu_seconds: float | None = None  # Of all threads.
 
 
 def make_context(device: str) -> None:
@@ -39,10 +40,10 @@ def load(contestant: str, model: Model, shards: int, device: str) -> Sample:
     call = LOADERS[contestant]()
     make_context(device)
     free_bytes = torch.cuda.mem_get_info(device)[0] if device != "cpu" else 0
-    start = time.perf_counter()
+    cpu_start, start = time.process_time(), time.perf_counter()
     tensors = call(model.files[:shards], device)
     settle(device)
-    sample = Sample(0, time.perf_counter() - start)
+    sample = Sample(0, time.perf_counter() - start, cpu_seconds=time.process_time() - cpu_start)
 
     sample.nbytes = sum(tensor.nbytes for tensor in tensors.values())
     if device != "cpu":
