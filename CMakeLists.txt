@@ -7,7 +7,6 @@ option(HEADRACE_TESTS "Build the tests" OFF)
 option(HEADRACE_WERROR "Treat compiler warnings as errors" OFF)
 option(HEADRACE_PYTHON "Build the Python package" OFF)
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
-set(HEADRACE_TSAN_RUNTIME "" CACHE FILEPATH "A shared runtime for -fsanitize=thread, in place of the compiler's")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)

@@ -21,18 +21,12 @@ if(HEADRACE_WERROR)
 endif()
 if(HEADRACE_SANITIZE)
   add_compile_options(-fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  if(HEADRACE_TSAN_RUNTIME)
-    # In place of the compiler's own. It must come before the libraries whose functions it wraps.
-    cmake_path(GET HEADRACE_TSAN_RUNTIME PARENT_PATH runtime_folder)
-    add_link_options(LINKER:--push-state,--no-as-needed,${HEADRACE_TSAN_RUNTIME},--pop-state,-rpath,${runtime_folder})
-  else()
-    add_link_options(-fsanitize=${HEADRACE_SANITIZE})
-  endif()
+  add_link_options(-fsanitize=${HEADRACE_SANITIZE})
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
     # A shared runtime, as GCC's is: the tests wrap its operator new, and preload it into Python.
     execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
                     OUTPUT_VARIABLE HEADRACE_ASAN_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
-    cmake_path(GET HEADRACE_ASAN_RUNTIME PARENT_PATH runtime_folder)
+    cmake_path(GET HEADRACE_ASAN_RUNTIME PARENT_PATH runtime_folder) # The other sanitizers' are there too.
     add_link_options(-shared-libsan LINKER:-rpath,${runtime_folder})
     # The checks' tables are full of pointers, and relocating them is a quarter of what a short process does.
     string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")

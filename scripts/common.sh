@@ -13,7 +13,7 @@ test_packages=(ccache curl openssl mold libgtest-dev libgmock-dev librapidcheck-
 lab_packages=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers ibverbs-utils rdmacm-utils perftest
   nvme-cli nfs-kernel-server nftables pciutils ethtool ibsim-utils libumad2sim0 opensm infiniband-diags
   mdadm dmsetup)
-# The asan preset names this version of Clang too.
+# The sanitizer presets name this version of Clang too.
 llvm=22
 sanitizer_packages=("clang-$llvm" "libclang-rt-$llvm-dev")
 lint_packages=(git shellcheck "clang-format-$llvm" "clang-tidy-$llvm")
