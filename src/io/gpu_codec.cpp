@@ -36,15 +36,12 @@ constexpr gpu::CrcKind kTileCrc = kind_of(kGzipPolynomial);
 }  // namespace
 
 bool GpuCodec::runs_promptly() {
-  const Clock::duration longest = geometry_.longest_kernel_delay;
   if (Clock::now() < held_up_until_.load()) return false;
   if (!session_.load_codec_kernels()) {
     held_up_until_ = Clock::now() + kLoadAgainAfter;
     return false;
   }
-  for (os::Spinner spinner(std::chrono::microseconds(100)); spinner.waited() < longest; spinner.spin_or_nap()) {
-    if (kernel_delay_.estimate() < longest) return true;
-  }
+  if (kernel_delay_.is_under(geometry_.longest_kernel_delay)) return true;
   hold_off();
   return false;
 }

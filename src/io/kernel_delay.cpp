@@ -27,6 +27,24 @@ Clock::duration KernelDelay::estimate() {
   return latest_;
 }
 
+bool KernelDelay::is_under(Clock::duration limit) {
+  if (estimate() < limit) return true;
+  std::unique_lock updating(updating_);  // Its holder may still be launching the kernel.
+  latest_ = update();
+  if (latest_.load() < limit) return true;
+  const Deadline began = Clock::now();
+  // A later launch means that another thread has taken the answer.
+  for (os::Spinner spinner(100us); pending_ && launched_at_ <= began;) {
+    const bool is_late = Clock::now() - began >= limit;  // Before asking, which may be held up too.
+    if (take_answer()) break;
+    if (is_late) return false;
+    updating.unlock();
+    spinner.spin_or_nap();
+    updating.lock();
+  }
+  return average_ < limit;
+}
+
 bool KernelDelay::has_had_room() {
   const std::lock_guard updating(updating_);
   latest_ = update();

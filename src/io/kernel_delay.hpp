@@ -8,8 +8,8 @@
 
 namespace headrace::io {
 
-/// How long a kernel of ours has to wait behind the program's own. It finds out with an empty kernel, which no
-/// transfer waits for. Thread-safe.
+/// How long a kernel of ours has to wait behind the program's own. It finds out with an empty kernel, which
+/// estimate() does not wait for. Thread-safe.
 class KernelDelay {
  public:
   /// Our kernels cannot be loaded, or the empty one has not come back.
@@ -17,8 +17,12 @@ class KernelDelay {
 
   KernelDelay(gpu::Session& session, gpu::Probe probe) : session_(session), probe_(probe) {}
 
-  /// The context must be current.
+  // For each of these the context must be current.
+
   Clock::duration estimate();
+  /// Whether the delay is under `limit`, waiting that long for the kernel if need be. Time for which the driver holds a
+  /// call up, as it does during another thread's cudaMalloc, is not the GPU's and does not count.
+  bool is_under(Clock::duration limit);
   /// Whether the kernel has come back in the last few milliseconds, or else cannot tell because the GPU has failed.
   bool has_had_room();
 

@@ -333,6 +333,22 @@ TEST_P(PackingFaults, TheCpuTakesOverFromAGpuThatGetsBusy) {
   EXPECT_TRUE(same_bytes(contents_of(memory), values));
 }
 
+// The driver holds a launch up while another thread allocates, as PyTorch does all through a load.
+TEST_P(PackingFaults, AReadThatTheDriverHoldsUpDoesNotSendAnotherToTheCpu) {
+  machine().geometry.longest_kernel_delay = 1ms;
+  std::atomic_flag is_held_up;
+  sim().faults().before_probe = [&] {
+    if (is_held_up.test_and_set()) return;
+    is_held_up.notify_one();
+    std::this_thread::sleep_for(100ms);
+  };
+  const File file = view();
+  engine();
+  const std::jthread first([&] { EXPECT_EQ(read_all(file), "unpacked on the GPU"); });
+  is_held_up.wait(false);
+  EXPECT_EQ(read_all(file), "unpacked on the GPU");
+}
+
 TEST_P(PackingFaults, TheCpuDecodesForAGpuWithNoMemoryOrNoKernels) {
   sim().faults().free_bytes = kMiB;
   EXPECT_EQ(read_all(view()), "unpacked on the CPU");

@@ -218,6 +218,7 @@ class SimSession final : public gpu::Session {
   }
 
   Status launch_probe(gpu::Probe probe) override {
+    if (const auto& hook = driver_.faults().before_probe) hook();
     const auto call = begin_call();
     EXPECT_TRUE(probe == gpu::Probe::scatter ? kernels_loaded_ : codec_loaded_);
     return {};

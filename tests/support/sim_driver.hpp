@@ -33,6 +33,7 @@ class SimDriver final : public gpu::Driver {
     std::atomic<uint64_t> free_bytes = 64 * kGiB;          ///< For a session's own needs.
     std::atomic<bool> file_pages_cannot_be_pinned = false;
     std::function<void()> after_pinning_file_pages;  ///< Set it before the engine is used.
+    std::function<void()> before_probe;              ///< Likewise.
     std::atomic<bool> no_dma_buf = false;
     std::atomic<uint64_t> unmapped_tail_bytes = 0;  ///< The end of each allocation is only reserved.
   };
