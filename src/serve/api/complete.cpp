@@ -172,7 +172,7 @@ void complete_multipart_upload(Call& call) {
 
   XmlWriter xml("CompleteMultipartUploadResult");
   xml.add("Location", protocol::uri_encode_path(call.target.path)).add("Bucket", call.target.bucket);
-  xml.add("Key", call.target.key).add("ETag", quoted(record.etag));
+  xml.add("Key", call.target.key).add("ETag", quoted_etag(record.etag));
   add_checksum(xml, record);
   if (record.checksum) xml.add("ChecksumType", checksum_type(*record.checksum));
   call.respond(xml);

@@ -85,7 +85,7 @@ void respond_copied(Call& call, std::string_view root, const store::Record& reco
   XmlWriter xml(root);
   xml.add("LastModified", s3::protocol::format_iso_date(store::time_of(stat_of(draft.file()).st_mtim)));
   add_checksum(xml, record);
-  call.respond(xml.add("ETag", quoted(record.etag)));
+  call.respond(xml.add("ETag", quoted_etag(record.etag)));
 }
 
 }  // namespace

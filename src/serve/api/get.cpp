@@ -89,7 +89,7 @@ void get_object(Call& call) {
   const store::Object object = require_object(call.bucket(), call.target.key);
   const store::Record& record = object.record;
   http::Head head{
-      200, {{"ETag", quoted(record.etag)}, {"Last-Modified", s3::protocol::format_http_date(object.modified())}}};
+      200, {{"ETag", quoted_etag(record.etag)}, {"Last-Modified", s3::protocol::format_http_date(object.modified())}}};
   const Verdict verdict = judge({call.header("if-match"), call.header("if-none-match"),
                                  call.header("if-modified-since"), call.header("if-unmodified-since")},
                                 record.etag, object.modified());

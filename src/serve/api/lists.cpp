@@ -46,7 +46,7 @@ class ListResult {
       xml.open(as_versions ? "Version" : "Contents");
       add_key("Key", listed.key);
       if (as_versions) xml.add("VersionId", "null").add_flag("IsLatest", true);
-      xml.add("LastModified", s3::protocol::format_iso_date(listed.modified)).add("ETag", quoted(listed.etag));
+      xml.add("LastModified", s3::protocol::format_iso_date(listed.modified)).add("ETag", quoted_etag(listed.etag));
       xml.add("Size", listed.size).add("StorageClass", "STANDARD");
       if (with_owners) add_owner(xml);
       xml.close();

@@ -76,7 +76,7 @@ store::Expectation expectation_of(const Call& call) {
   return expectation;
 }
 
-std::string quoted(std::string_view etag) { return std::string("\"").append(etag).append("\""); }
+std::string quoted_etag(std::string_view etag) { return std::string("\"").append(etag).append("\""); }
 
 std::string checksum_value(const store::Record& record) {
   const std::string digest = s3::protocol::to_base64(record.checksum->bytes);

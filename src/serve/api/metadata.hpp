@@ -15,7 +15,7 @@ bool is_stored_header(std::string_view name);
 /// If-Match and If-None-Match of a write. It refers to the call.
 store::Expectation expectation_of(const Call& call);
 
-std::string quoted(std::string_view etag);
+std::string quoted_etag(std::string_view etag);
 /// Base64, with "-N" after a composite of N parts.
 std::string checksum_value(const store::Record& record);
 std::string_view checksum_type(const store::Digest& digest);

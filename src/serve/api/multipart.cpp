@@ -48,7 +48,7 @@ void upload_part(Call& call) {
   const store::Record record = payload.receive_into(draft);
   require_upload(call, call.bucket()).upload.put_part(number, draft, record);
 
-  http::Head head{200, {{"ETag", quoted(record.etag)}}};
+  http::Head head{200, {{"ETag", quoted_etag(record.etag)}}};
   add_checksum(head.headers, record);
   call.respond(std::move(head));
 }
@@ -75,7 +75,7 @@ void list_parts(Call& call) {
     if (truncated) break;
     xml.open("Part").add("PartNumber", number).add("LastModified", s3::protocol::format_iso_date(part->modified));
     add_checksum(xml, part->record);
-    xml.add("ETag", quoted(part->record.etag)).add("Size", part->size()).close();
+    xml.add("ETag", quoted_etag(part->record.etag)).add("Size", part->size()).close();
     last = number;
   }
   call.respond(xml.add("NextPartNumberMarker", last).add_flag("IsTruncated", truncated && limit > 0));

@@ -12,7 +12,7 @@ void put_object(Call& call) {
   record.headers = std::move(headers);
   record = object.publish(call.bucket(), std::move(record));
 
-  http::Head head{200, {{"ETag", quoted(record.etag)}}};
+  http::Head head{200, {{"ETag", quoted_etag(record.etag)}}};
   add_checksum(head.headers, record);
   call.respond(std::move(head));
 }
