@@ -17,7 +17,7 @@ headrace_add_doctor_tests(headrace-doctor-tests *_test.cpp fuzz/*.cpp)
 if(HEADRACE_SANITIZE)
   # These judge the verdicts on thousands of variants of texts that other tests parse too, and would take minutes.
   set_tests_properties(headrace-doctor-tests PROPERTIES ENVIRONMENT
-                       "GTEST_FILTER=-*.NoPlantedNameComesOutWhenMasked:*.HarmAndMaskingChangeNothing:*.AForeignLine*")
+                       "GTEST_FILTER=-*.NoPlantedNameComesOut*:*.HarmAndMaskingChangeNothing:*.AForeignLine*")
 endif()
 headrace_add_doctor_tests(headrace-doctor-fabric-tests fabric/*.cpp)
 headrace_add_doctor_tests(headrace-doctor-load-tests load/*.cpp)
