@@ -4,7 +4,7 @@ project(headrace VERSION 0.1.0 DESCRIPTION "Files to and from GPU memory at the 
 option(HEADRACE_GPU "Build GPU support where a CUDA toolkit is found" ON)
 option(HEADRACE_PROGRAMS "Build the headrace command, the benchmark and the examples" ON)
 option(HEADRACE_TESTS "Build the tests" OFF)
-option(HEADRACE_BUILD_ONCE "With the tests: a quicker first build, for more memory and without ccache" OFF)
+option(HEADRACE_BUILD_ONCE "A quicker first build of the tests, for more memory and without ccache" OFF)
 option(HEADRACE_WERROR "Treat compiler warnings as errors" OFF)
 option(HEADRACE_PYTHON "Build the Python package" OFF)
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")

@@ -39,7 +39,7 @@ class GpuCodec {
   uint64_t scratch_bytes() const { return geometry_.slot_bytes; }
 
   /// False if the program's kernels keep ours waiting for so long that the CPU is quicker, or ours cannot be loaded. It
-  /// may take Geometry::longest_kernel_delay to find out.
+  /// may take Geometry::longest_kernel_delay to find out, beyond any time for which the driver holds up the probe.
   bool runs_promptly();
   /// For work that only the GPU can do: waits until it has just had room for a kernel, which nothing could call back.
   Status await_room(const StopCondition& stop);
