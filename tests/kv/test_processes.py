@@ -22,11 +22,11 @@ BUILD = Path(os.environ["HEADRACE_BUILD_DIR"])
 
 
 class User:
-    def __init__(self, root, capacity=None, ids=None):
+    def __init__(self, root, capacity=None, ids=None, build=BUILD):
         arguments = [root, json.dumps(capacity), *([json.dumps(ids)] if ids else [])]
         self.process = subprocess.Popen(
             [os.environ["HEADRACE_PYTHON"], Path(__file__).with_name("user.py"), *arguments],
-            env=os.environ | {"PYTHONPATH": str(BUILD / "python")},
+            env=os.environ | {"PYTHONPATH": str(build / "python")},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -59,6 +59,16 @@ def folder():
     with tempfile.TemporaryDirectory(dir=os.environ.get("HEADRACE_TEST_DIR", "/var/tmp")) as name:
         os.chmod(name, 0o755)
         yield Path(name)
+
+
+@pytest.fixture
+def public_build(folder):
+    """A copy of the package and the libraries it loads, since the build tree may be closed to other users."""
+    copy = folder / "build"
+    shutil.copytree(BUILD / "python", copy / "python")
+    shutil.copytree(BUILD / "lib", copy / "lib", symlinks=True)
+    subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
+    return copy
 
 
 def files_in(root):
@@ -170,19 +180,22 @@ def test_an_acl_for_one_user_does_not_open_entries_to_the_group(folder):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="being other users needs root")
-def test_other_users_share_a_root_that_they_may_write_and_only_that(folder):
+def test_other_users_share_a_root_that_they_may_write_and_only_that(folder, public_build):
+    def member(uid, capacity=None):
+        return User(root, capacity, [uid, group], public_build)
+
     root, group = folder / "kv", 61000
     root.mkdir()
     os.chown(root, 0, group)
     root.chmod(0o770)
-    with User(root, 200 * KIB, [61001, group]) as first, User(root, 200 * KIB, [61002, group]) as second:
+    with member(61001, 200 * KIB) as first, member(61002, 200 * KIB) as second:
         assert (first.do("save", "a", 6), second.do("load", "a", 6)) == (6, 6)
         assert second.do("save", "b", 9) == 9
         assert (first.do("load", "a", 6), first.do("load", "b", 9)) == (0, 9)
     assert {mode & 0o777 for mode in modes_in(root)} == {0o660, 0o770}
 
     root.chmod(0o1777)
-    with User(root, None, [61002, group]) as stranger:
+    with member(61002) as stranger:
         assert "is another user's" in stranger.refusal
 
 
