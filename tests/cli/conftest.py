@@ -1,8 +1,6 @@
 """HEADRACE_BIN names the program under test. HEADRACE_BUILD_DIR, its build tree, adds the tests of the examples."""
 
-import contextlib
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,16 +10,9 @@ pytest.register_assert_rewrite("program")
 
 import mounts
 from program import Program
+from public import public_copy, public_folder
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
-
-
-@contextlib.contextmanager
-def public_folder():
-    """Unlike pytest's own folders, open to other users and removed at once: the files here are large."""
-    with tempfile.TemporaryDirectory(prefix="headrace-") as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
 
 
 @pytest.fixture
@@ -71,17 +62,14 @@ def ext4(module_folder):
 
 @pytest.fixture(scope="session")
 def nobody(program):
-    """headrace run by a user with no rights, from a copy, since the build tree may be closed to that user."""
+    """headrace run by a user with no rights."""
     if os.geteuid() != 0:
         pytest.skip("changing user needs root")
     setpriv = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
     mounts.set_up(*setpriv, "true")
-    with public_folder() as path:
-        (path / "bin").mkdir()
-        shutil.copy(program.path, path / "bin")
-        shutil.copytree(program.path.parent.parent / "lib", path / "lib", symlinks=True)
-        mounts.set_up("chmod", "-R", "a+rX", path)
-        yield Program(path / "bin" / program.path.name).under(*setpriv)
+    build = program.path.parent.parent
+    with public_copy(build, program.path.relative_to(build)) as copy:
+        yield Program(copy).under(*setpriv)
 
 
 @pytest.fixture(scope="session")

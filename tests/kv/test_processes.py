@@ -9,24 +9,24 @@ import shutil
 import signal
 import stat
 import subprocess
-import tempfile
 import urllib.request
 from pathlib import Path
 
 import pytest
 
 import mounts
+from public import public_copy, public_folder
 
 KIB = 1024
 BUILD = Path(os.environ["HEADRACE_BUILD_DIR"])
 
 
 class User:
-    def __init__(self, root, capacity=None, ids=None, build=BUILD):
+    def __init__(self, root, capacity=None, ids=None, package=BUILD / "python"):
         arguments = [root, json.dumps(capacity), *([json.dumps(ids)] if ids else [])]
         self.process = subprocess.Popen(
             [os.environ["HEADRACE_PYTHON"], Path(__file__).with_name("user.py"), *arguments],
-            env=os.environ | {"PYTHONPATH": str(build / "python")},
+            env=os.environ | {"PYTHONPATH": str(package)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -56,19 +56,14 @@ class User:
 
 @pytest.fixture
 def folder():
-    with tempfile.TemporaryDirectory(dir=os.environ.get("HEADRACE_TEST_DIR", "/var/tmp")) as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
+    with public_folder(os.environ.get("HEADRACE_TEST_DIR", "/var/tmp")) as path:
+        yield path
 
 
 @pytest.fixture
-def public_build(folder):
-    """A copy of the package and the libraries it loads, since the build tree may be closed to other users."""
-    copy = folder / "build"
-    shutil.copytree(BUILD / "python", copy / "python")
-    shutil.copytree(BUILD / "lib", copy / "lib", symlinks=True)
-    subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
-    return copy
+def public_package():
+    with public_copy(BUILD, "python") as copy:
+        yield copy
 
 
 def files_in(root):
@@ -180,9 +175,9 @@ def test_an_acl_for_one_user_does_not_open_entries_to_the_group(folder):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="being other users needs root")
-def test_other_users_share_a_root_that_they_may_write_and_only_that(folder, public_build):
+def test_other_users_share_a_root_that_they_may_write_and_only_that(folder, public_package):
     def member(uid, capacity=None):
-        return User(root, capacity, [uid, group], public_build)
+        return User(root, capacity, [uid, group], public_package)
 
     root, group = folder / "kv", 61000
     root.mkdir()
