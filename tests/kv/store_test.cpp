@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "kv/kv_fixture.hpp"
+#include "os/descriptor_limit.hpp"
 
 namespace headrace::test {
 namespace {
@@ -21,6 +22,16 @@ ON_ONE_TARGET(KVOnHost, Target::host);
 void flip_bit(const std::string& path, size_t offset) {
   const auto flipped = static_cast<char>(contents_of(path).at(offset) ^ std::byte{1});
   std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)).put(flipped);
+}
+
+size_t threads_named(std::string_view name) {
+  size_t count = 0;
+  for (const fs::directory_entry& task : fs::directory_iterator("/proc/self/task")) {
+    std::string own;
+    std::ifstream(task.path() / "comm") >> own;
+    count += own == name ? 1 : 0;
+  }
+  return count;
 }
 
 TEST_P(KVStoreTest, AnotherStoreLoadsWhatWasSavedAndChangesNoOtherPage) {
@@ -40,6 +51,31 @@ TEST_P(KVStoreTest, AnotherStoreLoadsWhatWasSavedAndChangesNoOtherPage) {
   const KVStats stats = store.stats();
   EXPECT_EQ(std::tuple(stats.hits, stats.misses, stats.loaded, stats.loaded_bytes),
             std::tuple(70, 5, 70, 70 * kPageBytes));
+}
+
+TEST_P(KVStoreTest, OnManyCoresEightLoadsAndFourSavesRunSideBySide) {
+  if (os::raise_descriptor_limit() < 2048) GTEST_SKIP() << "twelve threads need a limit of 2,048 descriptors";
+  constexpr size_t kLength = 12;
+  const auto keys_of_prefix = [](size_t prefix) { return keys_of(std::to_string(prefix) + "-", kLength); };
+  settings().threads = 16;
+  const KVStore store = open();
+  for (size_t prefix = 0; prefix < 8; ++prefix) must(save(store, keys_of_prefix(prefix), prefix * kLength));
+
+  std::vector<Operation> operations;
+  for (size_t prefix = 0; prefix < 8; ++prefix) {
+    operations.push_back(must(store.start_save(keys_of_prefix(8 + prefix), ids_from(prefix * kLength, kLength))));
+    operations.push_back(must(store.start_load(keys_of_prefix(prefix), ids_from(100 + prefix * kLength, kLength))));
+  }
+  for (const Operation& operation : operations) EXPECT_TRUE(succeeds(total_of(operation.wait())));
+  EXPECT_TRUE(eventually([] { return threads_named("headrace-kv") == 12; }));  // An earlier test's may be exiting.
+  const Bytes all = contents_of(cache());
+  for (uint64_t id = 0; id < 8 * kLength; ++id)
+    ASSERT_TRUE(same_bytes(page_in(all, 100 + id), original_page(id))) << id;
+
+  for (size_t prefix = 0; prefix < 8; ++prefix) {
+    EXPECT_TRUE(must(load(store, keys_of_prefix(8 + prefix))).verified());
+    EXPECT_TRUE(same_bytes(page(kLength - 1), original_page(prefix * kLength + kLength - 1))) << prefix;
+  }
 }
 
 TEST_P(KVStoreTest, DamageFailsOnlyItsKeyAndIsAMissFromThenOn) {
