@@ -21,7 +21,7 @@ Residency by_majority(uint64_t cached_pages, uint64_t size_bytes) {
   return cached_pages * page_bytes() * 2 >= size_bytes ? Residency::cached : Residency::cold;
 }
 
-Residency ask_cachestat(int descriptor, uint64_t offset, uint64_t size_bytes) {
+std::optional<uint64_t> count_by_cachestat(int descriptor, uint64_t offset, uint64_t size_bytes) {
   constexpr long kCachestat = 451;  // On every architecture. Older headers lack it.
   const struct {
     uint64_t offset, size;
@@ -29,8 +29,21 @@ Residency ask_cachestat(int descriptor, uint64_t offset, uint64_t size_bytes) {
   struct {
     uint64_t cached, dirty, writeback, evicted, recently_evicted;
   } pages{};
-  if (syscall(kCachestat, descriptor, &range, &pages, 0) != 0) return Residency::unknown;
-  return by_majority(pages.cached, size_bytes);
+  if (syscall(kCachestat, descriptor, &range, &pages, 0) != 0) return std::nullopt;
+  return pages.cached;
+}
+
+/// The kernel visits every folio, which takes 28 us for 4 MiB of single pages. A first half that is all cached is a
+/// majority already.
+Residency ask_cachestat(int descriptor, uint64_t offset, uint64_t size_bytes) {
+  const uint64_t end = offset + size_bytes;
+  const uint64_t middle = std::min(align_up(offset + divide_up(size_bytes, 2), page_bytes()), end);
+  const std::optional<uint64_t> first = count_by_cachestat(descriptor, offset, middle - offset);
+  if (!first) return Residency::unknown;
+  const Residency so_far = by_majority(*first, size_bytes);
+  if (so_far == Residency::cached || middle == end) return so_far;
+  const std::optional<uint64_t> second = count_by_cachestat(descriptor, middle, end - middle);
+  return second ? by_majority(*first + *second, size_bytes) : Residency::unknown;
 }
 
 std::optional<uint64_t> count_by_mincore(int descriptor, uint64_t offset, uint64_t size_bytes) {

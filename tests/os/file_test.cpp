@@ -98,6 +98,8 @@ class Residency : public testing::TestWithParam<os::ResidencyProbe::Method> {
     }
   }
 
+  const File& file() const { return file_; }
+
  private:
   Scratch scratch_;
   File file_;
@@ -107,6 +109,18 @@ INSTANTIATE_TEST_SUITE_P(StartingWith, Residency,
                                          os::ResidencyProbe::Method::nowait));
 
 TEST_P(Residency, TellsWarmFromCold) { expect_the_truth(); }
+
+TEST_P(Residency, GoesByTheMajorityWhicheverHalfHasIt) {
+  if (GetParam() == os::ResidencyProbe::Method::nowait) GTEST_SKIP() << "it only takes samples";
+  os::ResidencyProbe probe(GetParam());
+  const int descriptor = file().descriptor();
+  ASSERT_EQ(posix_fadvise(descriptor, 0, 2 * kMiB, POSIX_FADV_DONTNEED), 0);  // Which leaves 2 MiB, from 2 MiB on.
+  EXPECT_EQ(probe.ask(descriptor, 0, 4 * kMiB), os::Residency::cached);
+  EXPECT_EQ(probe.ask(descriptor, kMiB, 4 * kMiB), os::Residency::cached);
+  EXPECT_EQ(probe.ask(descriptor, 2 * kMiB, 4 * kMiB), os::Residency::cached);
+  EXPECT_EQ(probe.ask(descriptor, 0, 4 * kMiB + 1), os::Residency::cold);
+  EXPECT_EQ(probe.ask(descriptor, 2 * kMiB, 4 * kMiB + 1), os::Residency::cold);
+}
 
 TEST_P(Residency, TellsAUserWhoCannotWriteTheFile) {
   if (geteuid() != 0) GTEST_SKIP() << "making another user's file needs root";
