@@ -143,20 +143,6 @@ void Index::append(const Index& next) {
   mark_from(tile_count_ - next.tile_count_);
 }
 
-Tile Index::tile_at(size_t number, size_t section, uint64_t packed_offset) const {
-  if (number == tile_count_) return {number, section, 0, size_bytes_, 0, packed_offset};
-  const PlacedSection& placed = sections_[section];
-  const uint64_t skipped_bytes = (number - placed.first_tile) * kTileBytes;
-  return {.number = number,
-          .section = section,
-          .element = static_cast<uint8_t>(placed.section.element),
-          .offset = placed.offset + skipped_bytes,
-          .size_bytes = static_cast<uint32_t>(std::min(kTileBytes, placed.section.size_bytes - skipped_bytes)),
-          .packed_offset = packed_offset,
-          .packed_bytes = lengths_[number],
-          .crc = crcs_[number]};
-}
-
 Tile Index::find(uint64_t offset) const {
   assert(offset < size_bytes_);
   const auto placed = std::ranges::upper_bound(sections_, offset, {}, &PlacedSection::offset) - 1;
@@ -164,12 +150,6 @@ Tile Index::find(uint64_t offset) const {
   const std::span since_mark = std::span(lengths_).first(number).last(number % kTilesPerMark);
   return tile_at(number, placed - sections_.begin(),
                  std::accumulate(since_mark.begin(), since_mark.end(), marks_[number / kTilesPerMark]));
-}
-
-Tile Index::after(const Tile& tile) const {
-  const PlacedSection& placed = sections_[tile.section];
-  const bool ends_section = tile.end() == placed.offset + placed.section.size_bytes;
-  return tile_at(tile.number + 1, tile.section + (ends_section ? 1 : 0), tile.packed_end());
 }
 
 uint64_t Index::end_of_run(uint64_t offset, uint64_t end, uint64_t most_packed_bytes) const {

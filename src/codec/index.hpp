@@ -2,6 +2,7 @@
 
 // The state behind a TileIndex.
 
+#include <algorithm>
 #include <vector>
 
 #include "codec/tile.hpp"
@@ -72,5 +73,27 @@ class Index {
   uint64_t packed_bytes_ = 0;
   size_t tile_count_ = 0;  // Of the sections.
 };
+
+// These are inline because a load steps through a million tiles, on the thread that must also feed the GPU.
+
+inline Tile Index::tile_at(size_t number, size_t section, uint64_t packed_offset) const {
+  if (number == tile_count_) return {number, section, 0, size_bytes_, 0, packed_offset};
+  const PlacedSection& placed = sections_[section];
+  const uint64_t skipped_bytes = (number - placed.first_tile) * kTileBytes;
+  return {.number = number,
+          .section = section,
+          .element = static_cast<uint8_t>(placed.section.element),
+          .offset = placed.offset + skipped_bytes,
+          .size_bytes = static_cast<uint32_t>(std::min(kTileBytes, placed.section.size_bytes - skipped_bytes)),
+          .packed_offset = packed_offset,
+          .packed_bytes = lengths_[number],
+          .crc = crcs_[number]};
+}
+
+inline Tile Index::after(const Tile& tile) const {
+  const PlacedSection& placed = sections_[tile.section];
+  const bool ends_section = tile.end() == placed.offset + placed.section.size_bytes;
+  return tile_at(tile.number + 1, tile.section + (ends_section ? 1 : 0), tile.packed_end());
+}
 
 }  // namespace headrace::codec

@@ -103,7 +103,7 @@ Status GpuDecoder::add_tile(TileRun& run, const codec::Tile& tile, uint64_t addr
     task->packed_address = address;
     task->packed_bytes = static_cast<uint16_t>(tile.packed_bytes);
     task->crc = tile.crc;
-    filling_->owners.push_back({&run, tile.offset});
+    filling_->owners.emplace_back(&run, tile.offset);
     return {};
   }
   if (filling_->tasks.count() != 0) {
