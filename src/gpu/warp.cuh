@@ -10,8 +10,6 @@ inline constexpr uint32_t kWholeWarp = 0xffffffff;
 
 inline __device__ uint32_t lane() { return threadIdx.x % kWarpThreads; }
 inline __device__ uint32_t warp_in_block() { return threadIdx.x / kWarpThreads; }
-/// Neighbouring tasks go to different blocks, so that a short list still uses all of them.
-inline __device__ uint32_t task_number() { return warp_in_block() * gridDim.x + blockIdx.x; }
 
 /// Combines a value from each lane, and gives all of them the result.
 template <typename Word, typename Combine>
