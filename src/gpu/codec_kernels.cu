@@ -16,7 +16,7 @@ __device__ Workspace& workspace_of(const CodecLaunch& launch) {
 template <typename Task>
 using BlockTasks = Task[kCodecThreads / kWarpThreads];
 
-/// The consecutive tasks that this block takes, one for each warp. A short list is still spread over all blocks.
+/// The consecutive tasks that this block takes, one for each warp. No block takes more than an even share, rounded up.
 class BlockShare {
  public:
   __device__ explicit BlockShare(const CodecLaunch& launch) {

@@ -37,10 +37,11 @@ class TileTasks {
     if (found == segments.end() || begin < found->offset) return 0;
     const Segment row = found->rows_from(found->rows == 1 ? 0 : (begin - found->offset) / found->stride_bytes, 1);
     const uint64_t address = address_of(row.memory) + (begin - row.offset);
+    // If they begin in the gap behind that row, they end past it too.
     return end <= row.end() && address % codec::kTileAlignment == 0 ? address : 0;
   }
 
-  /// Of the tile at `offset`. False, with none added, if the list has no room for them all.
+  /// Lists the pieces of the tile at `offset`. False, with none added, if there is no room for them all.
   bool add_pieces(uint64_t offset, std::span<const Segment> segments, uint64_t begin, uint64_t end) {
     uint32_t pieces_end = piece_count_;
     slice_run(segments, begin, end, [&](const Segment& part) {

@@ -34,7 +34,7 @@ std::optional<uint64_t> count_by_cachestat(int descriptor, uint64_t offset, uint
 }
 
 /// The kernel visits every folio, which takes 28 us for 4 MiB of single pages. A first half that is all cached is a
-/// majority already.
+/// majority already. Any other span costs a second call.
 Residency ask_cachestat(int descriptor, uint64_t offset, uint64_t size_bytes) {
   const uint64_t end = offset + size_bytes;
   const uint64_t middle = std::min(align_up(offset + divide_up(size_bytes, 2), page_bytes()), end);
