@@ -13,6 +13,9 @@ namespace {
 constexpr int kHeldUpDelays = 20;
 constexpr std::chrono::minutes kLoadAgainAfter(1);
 
+// Pinning holds the driver's lock for half a millisecond, however little it pins, and a load needs dozens of lists.
+constexpr size_t kListsInBlock = 8;
+
 // A warp takes a third of a millisecond for this much, which is as long as one launch should hold its multiprocessor.
 constexpr uint64_t kMostCrcTaskBytes = 128 * kKiB;
 constexpr uint64_t kLeastCrcTaskBytes = 4 * kKiB;
@@ -56,21 +59,30 @@ Status GpuCodec::await_room(const StopCondition& stop) {
   }
 }
 
+Result<std::unique_ptr<GpuCodec::Launch>> GpuCodec::make_launch() {
+  const MutexLock lock(lists_mutex_);
+  if (list_count_ == list_blocks_.size() * kListsInBlock) {
+    Result<std::unique_ptr<staging::Block>> block =
+        staging::Block::make(block_source_, kListsInBlock * sizeof(gpu::TaskList), staging::Budget::Need::for_speed);
+    if (!block) return block.error();
+    list_blocks_.push_back(*std::move(block));
+  }
+  return std::make_unique<Launch>(Launch{*list_blocks_.back(), list_count_++ % kListsInBlock * sizeof(gpu::TaskList)});
+}
+
 Result<GpuCodec::LaunchLease> GpuCodec::lease_launch() {
   if (LaunchLease idle = launches_.take()) return idle;
-  Result<std::unique_ptr<staging::Block>> block =
-      staging::Block::make(block_source_, sizeof(gpu::TaskList), staging::Budget::Need::for_speed);
-  if (!block) return block.error();
-  auto launch = std::make_unique<Launch>(Launch{*std::move(block)});
-  for (gpu::Event* event : {&launch->input_ready, &launch->done}) {
+  Result<std::unique_ptr<Launch>> launch = make_launch();
+  if (!launch) return launch.error();
+  for (gpu::Event* event : {&(*launch)->input_ready, &(*launch)->done}) {
     if (const Status made = gpu::ensure(*event, session_, &gpu::Session::make_event); !made) return made.error();
   }
-  return launches_.add(std::move(launch));
+  return launches_.add(*std::move(launch));
 }
 
 GpuCodec::ScratchLease GpuCodec::try_lease_scratch() {
   if (ScratchLease idle = scratches_.take()) return idle;
-  if (const std::lock_guard lock(mutex_); !set_up(true)) return nullptr;
+  if (const MutexLock lock(mutex_); !set_up(true)) return nullptr;
   if (scratch_count_.fetch_add(1) < kMostScratches) {
     if (const Result<void*> memory = session_.allocate(scratch_bytes())) {
       return scratches_.add(std::make_unique<std::byte*>(static_cast<std::byte*>(*memory)));
@@ -92,9 +104,9 @@ Status GpuCodec::set_up(bool with_workspace) {
 
 Status GpuCodec::start(const Launch& launch, std::initializer_list<gpu::CodecKernel> kernels,
                        gpu::CodecLaunch arguments, gpu::Stream after) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Status ready = set_up(*kernels.begin() != gpu::CodecKernel::checksum); !ready) return ready;
-  arguments.list_address = launch.block->gpu_address();
+  arguments.list_address = launch.block.gpu_address() + launch.offset_bytes;
   arguments.workspace_address = address_of(workspace_);
   Status status = after != nullptr ? session_.record(launch.input_ready, after) : Status();
   if (status && after != nullptr) status = session_.wait(stream_, launch.input_ready);

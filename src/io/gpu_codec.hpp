@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "base/crc_arithmetic.hpp"
+#include "base/mutex.hpp"
 #include "base/pool.hpp"
 #include "headrace/backend.hpp"
 #include "io/kernel_delay.hpp"
@@ -22,11 +22,12 @@ class GpuCodec {
 
   /// A list of tasks in pinned memory, and the events around the kernel that takes it.
   struct Launch {
-    std::unique_ptr<staging::Block> block;
+    const staging::Block& block;
+    size_t offset_bytes = 0;  ///< Of the list in the block.
     gpu::Event input_ready = nullptr;
     gpu::Event done = nullptr;
 
-    gpu::TaskList& list() const { return *reinterpret_cast<gpu::TaskList*>(block->data()); }
+    gpu::TaskList& list() const { return *reinterpret_cast<gpu::TaskList*>(block.data() + offset_bytes); }
   };
   using LaunchLease = Pool<Launch>::Lease;
   /// A slot's worth of GPU memory, in which packed tiles wait to be decoded.
@@ -64,20 +65,27 @@ class GpuCodec {
  private:
   Status start(const Launch& launch, std::initializer_list<gpu::CodecKernel> kernels, gpu::CodecLaunch arguments,
                gpu::Stream after);
-  Status set_up(bool with_workspace);
+  Status set_up(bool with_workspace) HEADRACE_REQUIRES(mutex_);
+  /// A launch with a list of its own, and no events yet.
+  Result<std::unique_ptr<Launch>> make_launch();
 
   gpu::Session& session_;
   KernelDelay kernel_delay_{session_, gpu::Probe::decode};
   const staging::BlockSource block_source_;
   const Geometry& geometry_;
   std::atomic<Deadline> held_up_until_{};
+
+  Mutex lists_mutex_;
+  std::vector<std::unique_ptr<staging::Block>> list_blocks_ HEADRACE_GUARDED_BY(lists_mutex_);
+  size_t list_count_ HEADRACE_GUARDED_BY(lists_mutex_) = 0;
+
   Pool<Launch> launches_;
   Pool<std::byte*> scratches_;
   std::atomic<int> scratch_count_ = 0;
 
-  std::mutex mutex_;  // Guards these two, and keeps the kernels of one launch together.
-  gpu::Stream stream_ = nullptr;
-  void* workspace_ = nullptr;
+  Mutex mutex_;  // Also keeps the kernels of one launch together.
+  gpu::Stream stream_ HEADRACE_GUARDED_BY(mutex_) = nullptr;
+  void* workspace_ HEADRACE_GUARDED_BY(mutex_) = nullptr;
 };
 
 /// Of the CRC-32 that tiles and Options::checksum use.
