@@ -77,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     shrinks = [1, 2, 4, 8, 16, 32]
-    add("--dir", type=Path, required=True, help="has room for 28 GB")
+    add("--dir", type=Path, required=True, help="has room for 28 GB, or 55 with --disk-shrink 1")
     add("--rows", nargs="+", default=list(ROWS), choices=ROWS)
     add("--device", default="cuda:0")
     add("--rounds", type=int, default=3)
