@@ -52,10 +52,12 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-# The test programs are many and large, and mold links them several times faster.
+# The test programs are many and large, and mold links them several times faster. Where a program's code ends just short
+# of a page, mold 1.10 can begin its RELRO segment on a page that is not mapped, and then the program does not start. So
+# it links without RELRO, and only debug builds, which nobody ships.
 find_program(MOLD mold)
-if(MOLD AND HEADRACE_TESTS)
-  add_link_options(-fuse-ld=mold)
+if(MOLD AND HEADRACE_TESTS AND CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_link_options(-fuse-ld=mold LINKER:-z,norelro)
 endif()
 
 # headrace_precompile(TARGET [HEADER...]): parses the common standard headers, and these, once for all of the target's
