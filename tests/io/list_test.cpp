@@ -1,12 +1,11 @@
 // What lists promise beyond their bytes: few requests, names opened as needed, and writes in order.
 
-#include <sys/resource.h>
-
 #include <filesystem>
 #include <latch>
 #include <thread>
 
 #include "io/runtime.hpp"
+#include "support/descriptor_limit.hpp"
 #include "support/engine_fixture.hpp"
 #include "support/sim_gpu.hpp"
 
@@ -83,13 +82,10 @@ TEST_P(ListContract, ACallHasMoreNamesThanTheProcessMayOpen) {
   }
   reads.add(reads.add_source(Source::named(scratch().path("missing"))), 0, {});
 
-  rlimit before{};
-  getrlimit(RLIMIT_NOFILE, &before);
-  const rlimit few{256, before.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &few);
+  std::optional<DescriptorLimit> few(256);
   const Result<Receipt> written = total_of(engine().write(writes));
   const std::vector<Result<Receipt>> read = engine().read(reads);
-  setrlimit(RLIMIT_NOFILE, &before);
+  few.reset();
 
   EXPECT_TRUE(succeeds(written));
   EXPECT_TRUE(succeeds(total_of(std::span(read).first(kFiles))));

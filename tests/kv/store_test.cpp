@@ -1,12 +1,11 @@
 // Saving, looking up and loading, on every kind of memory.
 
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include <fstream>
 
 #include "kv/kv_fixture.hpp"
-#include "os/descriptor_limit.hpp"
+#include "support/descriptor_limit.hpp"
 
 namespace headrace::test {
 namespace {
@@ -55,15 +54,12 @@ TEST_P(KVStoreTest, AnotherStoreLoadsWhatWasSavedAndChangesNoOtherPage) {
 }
 
 TEST_P(KVStoreTest, OnManyCoresTwelveThreadsLoadAndSaveTheRightBytes) {
-  rlimit before{};
-  getrlimit(RLIMIT_NOFILE, &before);
-  if (before.rlim_max < 2048) GTEST_SKIP() << "twelve threads need a limit of 2,048 descriptors";
+  if (DescriptorLimit::highest() < 2048) GTEST_SKIP() << "twelve threads need a limit of 2,048 descriptors";
+  const DescriptorLimit enough(2048);
   constexpr size_t kLength = 12;
   const auto keys_of_prefix = [](size_t prefix) { return keys_of(std::to_string(prefix) + "-", kLength); };
   settings().threads = 16;
-  os::raise_descriptor_limit();
   const KVStore store = open();
-  setrlimit(RLIMIT_NOFILE, &before);  // The store has counted its threads, and these batches are short.
   for (size_t prefix = 0; prefix < 8; ++prefix) must(save(store, keys_of_prefix(prefix), prefix * kLength));
 
   std::vector<Operation> operations;

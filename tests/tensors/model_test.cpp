@@ -1,9 +1,8 @@
-#include <sys/resource.h>
-
 #include <filesystem>
 #include <fstream>
 
 #include "headrace/safetensors.hpp"
+#include "support/descriptor_limit.hpp"
 #include "support/engine_fixture.hpp"
 
 namespace headrace::test {
@@ -122,13 +121,7 @@ TEST_P(SafetensorsModel, ReadsMoreShardsThanMayBeOpenAndNeverAReplacedOne) {
   for (size_t shard = 0; shard < kShards; ++shard) write_shard(shard, std::to_string(1000 + shard) + ".safetensors");
   const Memory memory = poisoned(kShards);
 
-  rlimit usual{};
-  getrlimit(RLIMIT_NOFILE, &usual);
-  const auto restore = [](const rlimit* limit) { setrlimit(RLIMIT_NOFILE, limit); };
-  const std::unique_ptr<const rlimit, decltype(restore)> restored(&usual);
-  const rlimit few{256, usual.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
-
+  const DescriptorLimit few(256);
   const st::Model model = must(st::Model::open(engine(), scratch().folder()));
   std::vector<st::Request> requests;
   for (const st::Tensor& tensor : model.tensors()) requests.push_back({&tensor, memory.buffer(tensor.shard, 1)});

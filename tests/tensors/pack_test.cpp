@@ -1,10 +1,9 @@
-#include <sys/resource.h>
-
 #include <filesystem>
 #include <fstream>
 #include <random>
 
 #include "s3/object_fixture.hpp"
+#include "support/descriptor_limit.hpp"
 #include "tensors/format.hpp"
 #include "tensors/packed_file.hpp"
 #include "tensors/sections.hpp"
@@ -215,14 +214,9 @@ TEST_P(SafetensorsPack, AChangedFileIsNotCalledDamagedEvenIfItWasClosed) {
     scratch().put_text("plain", must(st::lay_out({&entry, 1}, {})).header + text_of(data));
     must(pack(path("plain"), path(std::to_string(100 + shard) + ".safetensors")));
   }
-  rlimit usual{};
-  getrlimit(RLIMIT_NOFILE, &usual);
-  const auto restore = [](const rlimit* limit) { setrlimit(RLIMIT_NOFILE, limit); };
-  std::unique_ptr<const rlimit, decltype(restore)> restored(&usual);
-  const rlimit few{4 * (kShards - 1), usual.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  std::optional<DescriptorLimit> few(4 * (kShards - 1));
   const Result<st::Model> model = st::Model::open(engine(), scratch().folder());
-  restored.reset();
+  few.reset();
 
   EXPECT_TRUE(same_bytes(slice(must(load(model)), (kShards - 1) * 100, 100), random_bytes(100, kShards - 1)));
   std::fstream(path("119.safetensors")).seekp(-30, std::ios::end).write("changed", 7);
