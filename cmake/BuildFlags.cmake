@@ -52,12 +52,11 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-# The test programs are many and large, and mold links them several times faster. Where a program's code ends just short
-# of a page, mold 1.10 can begin its RELRO segment on a page that is not mapped, and then the program does not start. So
-# it links without RELRO, and only debug builds, which nobody ships.
-find_program(MOLD mold)
-if(MOLD AND HEADRACE_TESTS AND CMAKE_BUILD_TYPE STREQUAL "Debug")
-  add_link_options(-fuse-ld=mold LINKER:-z,norelro)
+# The test programs are many and large, and LLD links them several times faster than GNU ld. Debian 12's mold is faster
+# still, but at some code sizes it puts the RELRO segment on a page that is not mapped, and the program does not start.
+find_program(LLD ld.lld)
+if(LLD AND HEADRACE_TESTS)
+  add_link_options(-fuse-ld=lld)
 endif()
 
 # headrace_precompile(TARGET [HEADER...]): parses the common standard headers, and these, once for all of the target's

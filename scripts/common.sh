@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(g++ cmake ninja-build pkg-config liburing-dev libfmt-dev libcli11-dev nlohmann-json3-dev libssl-dev
   libspdlog-dev libibverbs-dev librdmacm-dev libcurl4-openssl-dev libpugixml-dev libisal-dev libboost-dev
   prometheus-cpp-dev libnvme-dev libmnl-dev libyaml-cpp-dev libre2-dev libxxhash-dev libhwy-dev ca-certificates)
-test_packages=(ccache curl openssl mold libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-venv python3-dev
+test_packages=(ccache curl openssl lld libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-venv python3-dev
   mount util-linux e2fsprogs xfsprogs btrfs-progs bindfs fuse3 acl attr mandoc zsh fish slurmctld slurmd slurm-client)
 # For tests/tools/rdma-vm, and for what the tests do in it.
 lab_packages=(qemu-system-x86 busybox-static kmod iproute2 ibverbs-providers ibverbs-utils rdmacm-utils perftest
