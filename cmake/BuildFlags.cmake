@@ -54,8 +54,9 @@ endif()
 
 # The test programs are many and large, and LLD links them several times faster than GNU ld. Debian 12's mold is faster
 # still, but at some code sizes it puts the RELRO segment on a page that is not mapped, and the program does not start.
+# Only debug builds use LLD, since it cannot read what GCC's -flto writes.
 find_program(LLD ld.lld)
-if(LLD AND HEADRACE_TESTS)
+if(LLD AND HEADRACE_TESTS AND CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_link_options(-fuse-ld=lld)
 endif()
 
