@@ -52,9 +52,9 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-# The test programs are many and large, and LLD links them several times faster than GNU ld. Debian 12's mold is faster
-# still, but at some code sizes it puts the RELRO segment on a page that is not mapped, and the program does not start.
-# Only debug builds use LLD, since it cannot read what GCC's -flto writes.
+# The test programs are many and large, and LLD links them faster than GNU ld. Only debug builds use it, since it cannot
+# read what GCC's -flto writes. Debian 12's mold will not do: at some code sizes it puts the RELRO segment on a page that
+# is not mapped, and the program does not start.
 find_program(LLD ld.lld)
 if(LLD AND HEADRACE_TESTS AND CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_link_options(-fuse-ld=lld)
