@@ -92,6 +92,13 @@ def test_a_file_from_outside_has_an_etag_that_follows_it(bucket):
         os.utime(path, ns=(0, len(seen)))
 
 
+def test_a_time_is_cut_to_the_second_in_headers_and_listings(bucket):
+    bucket.put("k")
+    os.utime(bucket.folder / "k", ns=(0, 1_700_000_000_999_000_000))
+    assert bucket.head_object(Key="k")["LastModified"].timestamp() == 1_700_000_000
+    assert bucket.list_objects_v2()["Contents"][0]["LastModified"].timestamp() == 1_700_000_000
+
+
 def test_ranges_and_conditions(bucket):
     data = noise(100 * KIB)
     etag = bucket.put("k", data)["ETag"]

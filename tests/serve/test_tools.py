@@ -10,6 +10,7 @@ import pytest
 from served import ACCESS_KEY, MIB, PATIENCE, SECRET_KEY, noise
 
 FILES = {"empty": b"", "a b+c&é.txt": b"odd name", "deep/er/small": noise(1000), "large": noise(11 * MIB)}
+WRITTEN_NS = 1_700_000_000_123_456_789
 
 
 def contents_of(folder):
@@ -19,9 +20,12 @@ def contents_of(folder):
 
 @pytest.fixture
 def source(folder):
+    """Old files. S3 gives times in whole seconds, so a file uploaded in the second of its writing looks newer."""
     for name, data in FILES.items():
-        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "source" / name).write_bytes(data)
+        path = folder / "source" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        os.utime(path, ns=(WRITTEN_NS, WRITTEN_NS))
     return folder / "source"
 
 
@@ -47,6 +51,7 @@ def test_aws_cli(server, folder, source):
     assert contents_of(server.root / "aws/two") == FILES
     aws("sync", "s3://aws/two", folder / "back")
     assert contents_of(folder / "back") == FILES
+    assert aws("sync", "--exact-timestamps", "s3://aws/two", folder / "back") == ""
     aws("rb", "--force", "s3://aws")
     assert not (server.root / "aws").exists()
 
