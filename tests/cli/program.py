@@ -7,6 +7,8 @@ import json
 import os
 import random
 import subprocess
+import time
+from pathlib import Path
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -95,6 +97,16 @@ class Program:
 def finish(process):
     stdout, stderr = process.communicate(timeout=TIMEOUT_SECONDS)
     return Outcome(process.returncode, stdout, stderr)
+
+
+def deliver(process, number):
+    """Sends a signal, and waits until a thread has taken it. Until then, the other threads might finish the work."""
+    process.send_signal(number)
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    status = Path(f"/proc/{process.pid}/status")
+    while int(status.read_text().partition("ShdPnd:")[2].split()[0], 16) & 1 << (number - 1):
+        assert time.monotonic() < deadline, "no thread takes the signal"
+        time.sleep(0.001)
 
 
 def reasons(legs):

@@ -13,7 +13,7 @@ import pytest
 
 import mounts
 import scripted_file
-from program import MIB, TIMEOUT_SECONDS, finish, make_sparse_file, names, random_bytes, sha256
+from program import MIB, TIMEOUT_SECONDS, deliver, finish, make_sparse_file, names, random_bytes, sha256
 from trees import MODEL, copy_tree, failures, make_tree, read_tree, small_files, with_outcome
 
 
@@ -319,7 +319,7 @@ def test_one_bar_shows_and_a_signal_leaves_only_whole_files(program, folder, out
                 assert select.select([screen], [], [], TIMEOUT_SECONDS)[0], shown
                 shown += screen.read(4096)
             assert b"% of 12 MiB" in shown
-            process.send_signal(signal.SIGINT)
+            deliver(process, signal.SIGINT)
             release()
             outcome = finish(process)
         assert (outcome.status, outcome.json["error"]["code"]) == (130, "cancelled")

@@ -11,7 +11,7 @@ import s3_servers
 
 import bucket_mount
 import scripted_file
-from program import MIB, finish, names
+from program import MIB, deliver, finish, names
 from trees import make_tree, read_tree
 
 MAGIC = b"\x89HRPACK\n"
@@ -166,7 +166,7 @@ def test_an_old_dst_outlasts_ctrl_c_and_a_src_that_changes(program, folder, even
     with scripted_file.mounted(folder / "scripted", safetensors_file(2 * MIB)) as source:
         with source.held_halfway(program.start("pack", "--json", source.path, out / "old")) as (process, release):
             if event == "signal":
-                process.send_signal(signal.SIGINT)
+                deliver(process, signal.SIGINT)
             else:
                 source.modified += 1
             release()

@@ -14,7 +14,7 @@ import pytest
 import s3_servers
 
 import scripted_file
-from program import MIB, finish, random_bytes
+from program import MIB, deliver, finish, random_bytes
 from trees import MODEL, copy_tree, failures, make_tree, read_tree, small_files, with_outcome
 
 SMALL_PARTS = {"HEADRACE_S3_PART_SIZE": "5m", "HEADRACE_S3_CONNECTIONS": "2"}
@@ -153,7 +153,7 @@ def test_a_signal_aborts_the_uploads_in_progress(program, served, folder):
         start = program.start("copy", "-r", source, "s3://bucket/", env=served.variables | SMALL_PARTS)
         with slow.held_halfway(start) as (process, release):
             assert len(boto.list_multipart_uploads(Bucket="bucket")["Uploads"]) == 1
-            process.send_signal(signal.SIGTERM)
+            deliver(process, signal.SIGTERM)
             release()
             outcome = finish(process)
     assert (outcome.status, outcome.stderr) == (143, "headrace: error: stopped by SIGTERM\n")
