@@ -16,12 +16,13 @@ from report import Report
 HERE = Path(__file__).resolve().parent
 NEEDED = ("qemu-system-x86_64", "busybox", "rdma", "ib_read_bw", "nft", "rpc.nfsd", "nvme", "setpci", "openssl",
           "mdadm", "dmsetup")  # fmt: skip
+# With cache=unsafe the guest's flushes do not wait for the host's disk, which the doctor would call saturated.
 DEVICES = """
 -device intel-iommu
 -device pcie-root-port,id=root,chassis=1,addr=0x10
 -device x3130-upstream,id=up,bus=root
 -device xio3130-downstream,id=down,bus=up,chassis=2
--drive if=none,id=good,format=raw,file=good.img
+-drive if=none,id=good,format=raw,file=good.img,cache=unsafe
 -device nvme,drive=good,serial=good,bus=down
 -drive if=none,id=worn,format=raw,file=worn.img
 -device nvme,drive=worn,serial=worn,addr=0x11,smart_critical_warning=4

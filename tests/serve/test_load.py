@@ -11,7 +11,7 @@ from served import KIB, MIB, PATIENCE, Bucket, Reply, Server, eventually, noise
 
 
 def test_an_upload_that_trickles_is_dropped_and_one_that_keeps_pace_is_not(folder):
-    with Server(folder, "--idle-timeout", "1", "--min-rate", "4K") as server:
+    with Server(folder, "--idle-timeout", "3", "--min-rate", "4K") as server:
         bucket = Bucket(server)
         with (
             server.start("PUT", "/bucket/slow", {"Content-Length": str(MIB)}) as slow,

@@ -69,11 +69,17 @@ def _is_ready(url: str) -> bool:
 
 
 @contextlib.contextmanager
+def _reserved_address() -> Iterator[str]:
+    """Linux picks a bound port for nobody else, but with SO_REUSEADDR on both sockets a server may listen on it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+@contextlib.contextmanager
 def minio(folder: Path) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
     (folder / "data/bucket").mkdir(parents=True)
-    command = [outside.program("minio"), "server", "--quiet", "--address", address, folder / "data"]
     variables = {
         "HOME": str(folder),
         "MINIO_ROOT_USER": ACCESS_KEY,
@@ -81,13 +87,15 @@ def minio(folder: Path) -> Iterator[Server]:
         "MINIO_BROWSER": "off",
         "MINIO_UPDATE": "off",
     }
-    with _running(command, variables, subprocess.DEVNULL) as process:
-        deadline = time.monotonic() + START_SECONDS
-        while not _is_ready(f"http://{address}/minio/health/cluster"):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError("MinIO did not start")
-            time.sleep(0.05)
-        yield Server(f"http://{address}", folder / "data/bucket", process.pid)
+    with _reserved_address() as address:
+        command = [outside.program("minio"), "server", "--quiet", "--address", address, folder / "data"]
+        with _running(command, variables, subprocess.DEVNULL) as process:
+            deadline = time.monotonic() + START_SECONDS
+            while not _is_ready(f"http://{address}/minio/health/cluster"):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError("MinIO did not start")
+                time.sleep(0.05)
+            yield Server(f"http://{address}", folder / "data/bucket", process.pid)
 
 
 @contextlib.contextmanager
