@@ -1,8 +1,10 @@
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <set>
+#include <vector>
 
 #include "headrace/units.hpp"
 #include "os/open_file.hpp"
@@ -98,6 +100,25 @@ class Residency : public testing::TestWithParam<os::ResidencyProbe::Method> {
     }
   }
 
+  /// Whether it has left just these bytes in the page cache. The kernel skips a page that is busy, and may drop any.
+  bool cache_only(size_t from, size_t to) const {
+    const int descriptor = file_.descriptor();
+    Bytes bytes(to - from);
+    EXPECT_EQ(pread(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(from)), std::ssize(bytes));
+    evict(file_.name(), 0, from);
+    evict(file_.name(), to);
+
+    const auto page_bytes = static_cast<size_t>(getpagesize());
+    std::vector<unsigned char> pages(8 * kMiB / page_bytes);
+    void* mapping = mmap(nullptr, 8 * kMiB, PROT_READ, MAP_SHARED, descriptor, 0);
+    EXPECT_EQ(mincore(mapping, 8 * kMiB, pages.data()), 0);
+    munmap(mapping, 8 * kMiB);
+    for (size_t page = 0; page < pages.size(); ++page) {
+      if (((pages[page] & 1) != 0) != (page >= from / page_bytes && page < to / page_bytes)) return false;
+    }
+    return true;
+  }
+
   const File& file() const { return file_; }
 
  private:
@@ -114,7 +135,7 @@ TEST_P(Residency, GoesByTheMajorityWhicheverHalfHasIt) {
   if (GetParam() == os::ResidencyProbe::Method::nowait) GTEST_SKIP() << "it only takes samples";
   os::ResidencyProbe probe(GetParam());
   const int descriptor = file().descriptor();
-  ASSERT_EQ(posix_fadvise(descriptor, 0, 2 * kMiB, POSIX_FADV_DONTNEED), 0);  // Which leaves 2 MiB, from 2 MiB on.
+  ASSERT_TRUE(eventually([&] { return cache_only(2 * kMiB, 4 * kMiB); }));
   EXPECT_EQ(probe.ask(descriptor, 0, 4 * kMiB), os::Residency::cached);
   EXPECT_EQ(probe.ask(descriptor, kMiB, 4 * kMiB), os::Residency::cached);
   EXPECT_EQ(probe.ask(descriptor, 2 * kMiB, 4 * kMiB), os::Residency::cached);

@@ -35,13 +35,20 @@ TEST_F(FileVersionTest, EveryWriteShowsHoweverSoonItFollowsTheLast) {
 }
 
 TEST_F(FileVersionTest, IsTakenOnlyOnceTheFileClockHasMovedOn) {
-  ASSERT_EQ(pwrite(file_.descriptor(), "new", 3, 0), 3);
+  const auto file_clock_ns = [] {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  };
   struct stat status{};
   ASSERT_EQ(fstat(file_.descriptor(), &status), 0);
-  os::FileVersion::of(file_.descriptor(), status);
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);
-  EXPECT_GT(std::pair(now.tv_sec, now.tv_nsec), std::pair(status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
+  // From Linux 6.13 on, a write may take its time from the fine clock, which is ahead.
+  for (const int ahead_ns : {0, 10'000'000}) {
+    const int64_t written_ns = file_clock_ns() + ahead_ns;
+    status.st_mtim = {.tv_sec = written_ns / 1'000'000'000, .tv_nsec = written_ns % 1'000'000'000};
+    os::FileVersion::of(file_.descriptor(), status);
+    EXPECT_GT(file_clock_ns(), written_ns);
+  }
 }
 
 TEST_F(FileVersionTest, NamesAndPermissionsAreNoPartOfIt) {
