@@ -80,9 +80,8 @@ Clock::duration KernelDelay::update() {
     if (probe_ == gpu::Probe::scatter) launch_time_ = std::min(launch_time_, kLongestLaunch);
     next_launch_ = launched_at_ + (pending_ ? kAskEvery : 1min);
     if (!pending_) average_ = kUnknown;
-    if (pending_ && launched_at_ - answered_at_ > kStaleAfter) {
-      for (os::Spinner spinner(kPatience); !take_answer() && spinner.spin();) {
-      }
+    if (!pending_ || launched_at_ - answered_at_ <= kStaleAfter) return average_;
+    for (os::Spinner spinner(kPatience); !take_answer() && spinner.spin();) {
     }
   }
   if (!pending_) return average_;
