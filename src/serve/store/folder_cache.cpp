@@ -28,11 +28,12 @@ class FolderCache::CachedFolder {
   std::shared_ptr<const FolderIndex> get(int folder, const std::string& listing_id, FolderWatcher& watcher) {
     const std::lock_guard lock(mutex_);
     const Stat status = stat_of(folder);
-    note_times(status);
+    const auto now = Clock::now();  // After the times were seen, and before the folder is read.
+    note_times(status, now);
     apply_changes(folder);
     const bool is_current = index_ && (times_vouch_ || (watch_ && watch_->is_local()));
-    const bool may_lag = misses_changes_ && listings_.contains(listing_id) && Clock::now() - read_at_ < kLongestLag;
-    if (!is_current && !may_lag) read(folder, status, watcher);
+    const bool may_lag = misses_changes_ && listings_.contains(listing_id) && now - read_at_ < kLongestLag;
+    if (!is_current && !may_lag) read(folder, status, now, watcher);
     if (!listing_id.empty() && listings_.size() < kMaxListings) listings_.insert(listing_id);
     return index_;
   }
@@ -40,10 +41,10 @@ class FolderCache::CachedFolder {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void note_times(const Stat& status) {
+  void note_times(const Stat& status, Clock::time_point now) {
     const std::pair times(nanoseconds_of(status.st_mtim), nanoseconds_of(status.st_ctim));
     if (std::exchange(times_, times) == times) return;
-    times_seen_at_ = Clock::now();
+    times_seen_at_ = now;
     times_vouch_ = false;
   }
 
@@ -56,13 +57,12 @@ class FolderCache::CachedFolder {
     watch_ = std::move(watch);
   }
 
-  void read(int folder, const Stat& status, FolderWatcher& watcher) {
+  void read(int folder, const Stat& status, Clock::time_point now, FolderWatcher& watcher) {
     // The watch starts before the read, so that no change falls between them. Most folders are small or never change,
     // so it takes a second read to get one.
     auto watch = std::move(watch_);
     if (index_ && !watch) watch = watcher.watch(folder);
     misses_changes_ = index_ && (!watch || !watch->is_local());
-    const auto now = Clock::now();
     index_ = std::make_shared<FolderIndex>(folder);
     watch_ = std::move(watch);
     times_vouch_ = now - times_seen_at_ >= time_step_of(status) || changed_long_ago(status);
