@@ -221,8 +221,14 @@ FakeStore::Reply FakeStore::get(const Request& request) {
 }
 
 FakeStore::Reply FakeStore::put(Request& request) {
-  if (heeds_if_none_match && request.headers.contains("if-none-match") && objects.contains(request.key)) {
-    return {412, {}, "<Error><Code>PreconditionFailed</Code></Error>"};
+  if (heeds_conditions) {
+    const bool exists = objects.contains(request.key);
+    const bool has_if_match = request.headers.contains("if-match");
+    if (has_if_match && !exists) return {404, {}, "<Error><Code>NoSuchKey</Code></Error>"};
+    if ((has_if_match && request.headers["if-match"] != etag_of(objects[request.key])) ||
+        (request.headers.contains("if-none-match") && exists)) {
+      return {412, {}, "<Error><Code>PreconditionFailed</Code></Error>"};
+    }
   }
   Reply reply;
   if (request.has_token() && tokens != Tokens::ignored) {

@@ -72,7 +72,7 @@ class FakeStore {
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
   Tokens tokens = Tokens::ignored;
   bool refuses_part_tokens = false;  ///< With 501 and no reply header, as versitygw does.
-  bool heeds_if_none_match = true;   ///< On a PutObject.
+  bool heeds_conditions = true;      ///< On a PutObject.
   std::function<void(const Request&, Reply&)> tamper;
   Checksums checksums = Checksums::kept;
   Map objects;

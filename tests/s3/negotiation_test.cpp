@@ -59,7 +59,7 @@ TEST_P(TokenPuts, RefusedPartsDoNotStopOtherTokens) {
 
 TEST_P(TokenPuts, NoneGoesToAKeyThatMayHaveAnObject) {
   store.tokens = Tokens::ignored;
-  store.heeds_if_none_match = false;
+  store.heeds_conditions = false;
   wishes.rdma = s3::RdmaPolicy::require;
   stored(100);
   EXPECT_TRUE(fails(write(), Errc::unsupported, "only to a key that is free"));

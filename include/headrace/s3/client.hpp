@@ -144,6 +144,9 @@ class HEADRACE_API Client {
   /// The same, of these buffers end to end. Metadata is for s3:// only.
   Result<Receipt> write(std::string_view url, std::span<const ConstBuffer> buffers, const Options& options = {},
                         const Metadata& metadata = {}) const;
+  /// For an s3:// object that commits others, such as a manifest. A store may carry out a write long after its sender
+  /// was killed or gave up. This one it then refuses, if the key has changed meanwhile. It is one PUT by HTTP.
+  Status write_fenced(std::string_view url, std::string_view bytes, const Options& options = {}) const;
   /// For s3:// only.
   Result<Upload> start_upload(std::string_view url, uint64_t size_bytes, const Options& options = {},
                               const Metadata& metadata = {}) const;

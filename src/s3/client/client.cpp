@@ -2,6 +2,7 @@
 
 #include "s3/client/backend.hpp"
 #include "s3/client/comparison.hpp"
+#include "s3/client/fenced_put.hpp"
 #include "s3/client/listing.hpp"
 #include "s3/client/small_object.hpp"
 
@@ -95,6 +96,12 @@ Result<Receipt> Client::write(std::string_view url, std::span<const ConstBuffer>
   }
   if (size_bytes == 0) list.add(object, 0, ConstBuffer());
   return counted_write(*backend_, total_of(backend_->engine().write(list, options)));
+}
+
+Status Client::write_fenced(std::string_view url, std::string_view bytes, const Options& options) const {
+  const Result<Target> target = in_bucket(parse_object_target(url));
+  if (!target) return target.error();
+  return while_trying("write", target->url, put_fenced(backend_->core().store, *target, bytes, stop_of(options)));
 }
 
 Result<Upload> Client::start_upload(std::string_view url, uint64_t size_bytes, const Options& options,

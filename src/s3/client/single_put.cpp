@@ -54,22 +54,15 @@ class ShortWrite {
                           .body = payload_.body(),
                           .asks_before_body = payload_.size() >= kAskBeforeBytes}};
     const Result<bool> confirmed =
-        target.is_plain() ? put_to_link(core_.store, target, call, payload_, retry_) : put_with_checksum(call);
+        target.is_plain() ? put_to_link(core_.store, target, call, payload_, retry_) : put_to_bucket(call);
     if (!confirmed) return confirmed.error();
     confirmed_ = *confirmed;
     return {};
   }
 
-  Result<bool> put_with_checksum(Call call) {
-    const protocol::Algorithm algorithm = algorithm_of(core_.store.settings().checksum);
-    const Result<std::string> digest = payload_.digest(algorithm);
-    if (!digest) return digest.error();
-    const std::string checksum = protocol::to_base64(*digest);
-    call.request.headers.push_back({std::string(header_of(algorithm)), checksum});
-    return retry_.run([&] {
-      const Result<Answer> answer = core_.store.ask_once(destination_.target, call, retry_.stop());
-      return answer ? confirms_checksum(answer->head, algorithm, checksum) : answer.error();
-    });
+  Result<bool> put_to_bucket(const Call& call) {
+    const Result<std::string> digest = payload_.digest(algorithm_of(core_.store.settings().checksum));
+    return digest ? put_with_checksum(core_.store, destination_.target, call, *digest, retry_) : digest.error();
   }
 
   /// Writes it by token, as an upload of one part. Route::http means that the key is as it was.
@@ -100,6 +93,17 @@ class ShortWrite {
 };
 
 }  // namespace
+
+Result<bool> put_with_checksum(Store& store, const Target& target, Call call, std::string_view digest,
+                               http::Retry& retry) {
+  const protocol::Algorithm algorithm = algorithm_of(store.settings().checksum);
+  const std::string checksum = protocol::to_base64(digest);
+  call.request.headers.push_back({std::string(header_of(algorithm)), checksum});
+  return retry.run([&] {
+    const Result<Answer> answer = store.ask_once(target, call, retry.stop());
+    return answer ? confirms_checksum(answer->head, algorithm, checksum) : answer.error();
+  });
+}
 
 Result<Receipt> put_whole(Core& core, const Destination& destination, const Payload& payload,
                           const StopCondition& stop) {
