@@ -93,6 +93,10 @@ class S3Client:
         """Removes an object, after the writes to it that were started before. It is no error if there is none."""
         self._native.remove(_paths.encode(url), _native.Options(timeout=timeout))
 
+    def _write_fenced(self, url: str, data: bytes) -> None:
+        """If the store carries it out late, it cannot replace what has been written there meanwhile."""
+        self._native.write_fenced(_paths.encode(url), data, _native.Options())
+
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         return _restore, (self._native.endpoint, self.region, self._profile, self._keys)
 

@@ -36,6 +36,12 @@ nb::list list_objects(const s3::Client& client, const nb::bytes& prefix, bool re
   return rows;
 }
 
+void write_fenced(const s3::Client& client, const nb::bytes& object, const nb::bytes& data, CallOptions& call) {
+  const std::string url = text_of(object);
+  const std::string_view bytes(data.c_str(), data.size());
+  check(run_blocking(call, true, [&] { return client.write_fenced(url, bytes, call.options); }), printable(url));
+}
+
 void remove_object(const s3::Client& client, const nb::bytes& object, CallOptions& call) {
   const std::string url = text_of(object);
   const auto remove = [&, engine = shared_engine()] {
@@ -54,6 +60,7 @@ void bind_client(nb::module_& module) {
       .def_prop_ro("region", [](const s3::Client& client) { return client.settings().region; })
       .def("store", [](const s3::Client& client) { return Store{client.backend()}; })
       .def("list", &list_objects)
+      .def("write_fenced", &write_fenced)
       .def("remove", &remove_object);
 }
 

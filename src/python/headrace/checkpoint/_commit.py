@@ -2,6 +2,10 @@
 
 Data files have names that no other save uses, so the old checkpoint stays whole until its metadata is replaced. That
 one step is the commit. Only files that no metadata names are ever removed.
+
+A store may carry out a commit long after its sender was killed or gave up. So there a marker stands while a commit is
+in doubt, and keeps the next save from removing the files that it names. The next commit ends the doubt, because the
+store refuses the late one from then on.
 """
 
 from __future__ import annotations
@@ -21,6 +25,7 @@ from . import _metadata
 from ._folder import Folder
 
 _DATA_NAME = re.compile(r"__(\d+)_\d+\.headrace-[0-9a-f]{16}\.distcp")
+_MARKER_NAME = re.compile(r"((?:__\d+)?\.metadata)\.headrace-[0-9a-f]{16}\.pending")
 
 _log = logging.getLogger("headrace")
 _lock = threading.RLock()  # A signal handler may save.
@@ -64,7 +69,8 @@ class Commit:
                 cause = "it would be loaded in place of a save with use_collectives=False"
                 raise FileExistsError(errno.EEXIST, cause, folder.path(_metadata.SHARED_NAME))
             # Or what killed saves have left could fill the disk, so that no save got as far as to remove it.
-            self._remove_unnamed(self._leftovers(names), self._metadata_among(names))
+            if not self._markers(names):
+                self._remove_unnamed(self._leftovers(names), self._metadata_among(names))
 
     def finish(self, metadata: Metadata) -> None:
         encoded = _metadata.encode(metadata)
@@ -76,10 +82,14 @@ class Commit:
                 cause = "a rank wrote it, and it is gone. Is another job saving to this folder, or is that not shared?"
                 raise FileNotFoundError(errno.ENOENT, cause, self._folder.path(name))
             replaced = (self._named_by(self._name) if self._name in names else None) or set()
-            self._folder.replace(self._name, encoded)
+            if self._folder.is_remote:
+                marker = f"{self._name}.headrace-{secrets.token_hex(8)}.pending"
+                self._folder.replace(marker, b"")
+                names.add(marker)
+            self._folder.commit(self._name, encoded)
             _saving.pop(threading.current_thread(), None)
             old_files = {name for name in names & replaced if name.endswith(".distcp")}
-            unused = (old_files | self._leftovers(names)) - _files_of(metadata)
+            unused = (old_files | self._leftovers(names) | self._markers(names)) - _files_of(metadata)
             self._remove_unnamed(unused, self._metadata_among(names) - {self._name})
 
     def _leftovers(self, names: set[str]) -> set[str]:
@@ -90,6 +100,11 @@ class Commit:
             return set()
         matches = filter(None, map(_DATA_NAME.fullmatch, names))
         return {match[0] for match in matches if self._rank in (None, int(match[1]))}
+
+    def _markers(self, names: set[str]) -> set[str]:
+        """Those of the commits that ours supersedes. A load prefers the shared metadata to any rank's own."""
+        matches = filter(None, map(_MARKER_NAME.fullmatch, names))
+        return {match[0] for match in matches if self._rank is None or match[1] == self._name}
 
     def _metadata_among(self, names: set[str]) -> set[str]:
         """Those that can name a file that this commit might remove."""

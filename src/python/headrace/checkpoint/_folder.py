@@ -91,6 +91,14 @@ class Folder:
                 os.chmod(path, 0o600 | like.mode)
 
     def read(self, name: str) -> bytearray:
+        try:
+            return self._read_once(name)
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        return self._read_once(name)  # It was replaced after it was opened, as by the late commit of a killed save.
+
+    def _read_once(self, name: str) -> bytearray:
         with File(self.path(name), client=self._client) as file:
             data = bytearray(file.size)
             read(file, data)
@@ -100,6 +108,13 @@ class Folder:
         """In one step, and durably. A link is not followed, since it may lead into another checkpoint."""
         request = (os.fsencode(self.path(name)), _native.Array.of_buffer(data), 0)
         _engine.run(_native.Batch(True, [request], self.store, replace=True), Fence())
+
+    def commit(self, name: str, data: bytes) -> None:
+        """Replaces a file, so that no earlier commit of it can land afterwards."""
+        if self._client is None:
+            self.replace(name, data)
+        else:
+            self._client._write_fenced(self.path(name), data)
 
     def remove(self, name: str) -> None:
         if self._client is not None:
