@@ -5,6 +5,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -168,6 +169,45 @@ def load_damaged_replicas(report, path):
         report(sorted({type(cause).__name__ for cause, _ in error.failures.values()}))
 
 
+class _Overtaken(Reader):
+    """The checkpoint is replaced after rank 0 has read the metadata, and before rank 1 does. The old files stay."""
+
+    def read_metadata(self, *arguments, **options):
+        if dist.get_rank() == 0:
+            metadata = super().read_metadata(*arguments, **options)
+            shutil.copytree(self.newer, self.folder, dirs_exist_ok=True)
+        dist.barrier()
+        return metadata if dist.get_rank() == 0 else super().read_metadata(*arguments, **options)
+
+
+def load_while_replaced(report, path, folder, newer):
+    reader = _Overtaken(path)
+    reader.folder, reader.newer = folder, newer
+    try:
+        report(f"step {_step_loaded_by(reader)}")
+    except dcp.CheckpointException as error:
+        report([cause.strerror for cause, _ in error.failures.values()])
+
+
+def load_from_local_disks(report, folder):
+    """One path leads each rank to a checkpoint of its own."""
+    os.chdir(f"{folder}/{dist.get_rank()}")
+    report(_step_loaded_by(Reader("/proc/self/cwd")))
+
+
+def save_and_load_apart(report, path):
+    state = training_state(dist.get_rank() + 1)
+    dcp.save(state, storage_writer=Writer(path), use_collectives=False)
+    dist.barrier()
+    report(holds(path, state))
+
+
+def _step_loaded_by(reader):
+    state = blank(training_state())
+    dcp.load(state, storage_reader=reader)
+    return state["step"]
+
+
 def _save_and_die(path, generation, at_event, delay):
     """Dies `delay` seconds after that many calls and returns, so also inside the engine. Gives their number."""
     events = 0
@@ -203,7 +243,9 @@ def kill_saves(report, path, kills):
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert status in (0, -signal.SIGALRM), (generation, status)
         loaded = checkpoints.load(blank(training_state()), path)
-        assert loaded["step"] in ((current, generation) if status else (generation,)), (generation, moment)
+        # A store may yet carry out the commit of an earlier save that was killed.
+        possible = range(current, generation + 1) if path.startswith("s3:") else (current, generation)
+        assert loaded["step"] in (possible if status else (generation,)), (generation, moment)
         current = loaded["step"]
         assert bits(loaded) == bits(training_state(current)), (generation, moment)
         outcomes["new" if current == generation else "old"] += status != 0

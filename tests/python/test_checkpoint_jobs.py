@@ -78,6 +78,27 @@ def test_a_replica_that_finds_damage_leaves_none_waiting(bucket):
     assert run(jobs.load_damaged_replicas, 2, "s3://bucket/replicas") == [["DamagedFileError"]] * 2
 
 
+def test_ranks_that_read_the_metadata_of_two_saves_do_not_mix_them(place, tmp_path_factory):
+    path, folder = place
+    newer = tmp_path_factory.mktemp("newer")
+    save(training_state(1), path)
+    save(training_state(2), newer)
+    cause = "the checkpoint was replaced while the ranks were opening it; load it again"
+    assert run(jobs.load_while_replaced, 2, path, folder, newer) == [[cause]] * 2
+
+
+def test_ranks_may_find_different_checkpoints_at_one_path(tmp_path):
+    for rank in range(2):
+        save(training_state(rank + 1), tmp_path / str(rank))
+    assert run(jobs.load_from_local_disks, 2, tmp_path) == [1, 2]
+
+
+def test_ranks_that_saved_without_collectives_each_get_their_own_tensors(place):
+    path, folder = place
+    assert run(jobs.save_and_load_apart, 2, path) == [True, True]
+    assert not list(folder.glob("*.pending"))
+
+
 def test_no_kill_tears_or_loses_a_checkpoint(place):
     path, folder = place
     (outcomes,) = run(jobs.kill_saves, 1, path, 40 if path.startswith("s3:") else 200)

@@ -25,6 +25,21 @@ from ._folder import Folder, is_supported
 from ._loading import Loading
 
 
+class _Origin(NamedTuple):
+    """What a rank tells the coordinator about the metadata that it has read."""
+
+    host: str
+    path: str
+    save_id: str | None
+
+
+class _LookAgain:
+    """The coordinator's answer if ranks have found different saves at one path.
+
+    That is right if each has a disk of its own. If a commit came between their reads, those that were early now see it.
+    """
+
+
 class _Sharing(NamedTuple):
     """What the coordinator tells a rank about the others of its host."""
 
@@ -63,6 +78,7 @@ class Reader(StorageReader):  # type: ignore[misc]
         self._client, self._cache = client, cache
         self._given = None if path is None else Folder(path, client)
         self._metadata: Any = None
+        self._metadata_name = _metadata.SHARED_NAME
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -79,8 +95,9 @@ class Reader(StorageReader):  # type: ignore[misc]
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
         _stager.wait_for_other_save()  # It may be about to replace this checkpoint.
         load = _pytorch.LOAD.variables()
+        self._metadata_name = _metadata.name_of(kwargs.get("rank"))
         try:
-            metadata = self._read_metadata(kwargs.get("rank"))
+            metadata = self._read_metadata()
         except (OSError, ValueError) as error:
             if not load:
                 raise
@@ -97,13 +114,18 @@ class Reader(StorageReader):  # type: ignore[misc]
         self._metadata = metadata
 
     def prepare_local_plan(self, plan: LoadPlan) -> LoadPlan:
-        return dataclasses.replace(plan, storage_data=f"{socket.gethostname()}:{self._folder.name}")
+        origin = _Origin(socket.gethostname(), self._folder.path(self._metadata_name), _save_id_of(self._metadata))
+        return dataclasses.replace(plan, storage_data=origin)
 
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
-        # Ranks that load checkpoints of their own count as being on different hosts.
-        hosts = [plan.storage_data or str(rank) for rank, plan in enumerate(plans)]
+        origins = [plan.storage_data or _Origin("", str(rank), None) for rank, plan in enumerate(plans)]
+        # Ranks that have metadata of their own count as being on different hosts.
+        hosts = [f"{origin.host}:{origin.path}" for origin in origins]
+        saves = {(origin.path, origin.save_id) for origin in origins}
         if len(plans) == 1:
-            sharing: Sequence[_Sharing | None] = [None]
+            sharing: Sequence[_Sharing | _LookAgain | None] = [None]
+        elif len(saves) > len({path for path, _ in saves}):
+            sharing = [_LookAgain()] * len(plans)
         elif not self._folder.is_remote:
             sharing = [_Sharing(cached=keys) for keys in _replicas.shared_records(hosts, plans)]
         elif (load := _pytorch.LOAD.variables()) and _replicas.can_send(load["distW"].group):
@@ -113,6 +135,8 @@ class Reader(StorageReader):  # type: ignore[misc]
         return [dataclasses.replace(plan, storage_data=each) for plan, each in zip(plans, sharing, strict=True)]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> torch.futures.Future[None]:
+        if isinstance(plan.storage_data, _LookAgain):
+            self._check_not_replaced()
         sharing = plan.storage_data if isinstance(plan.storage_data, _Sharing) else None
         read = functools.partial(self._read, planner, sharing)
         if sharing is not None and sharing.shares:
@@ -130,13 +154,18 @@ class Reader(StorageReader):  # type: ignore[misc]
             raise ValueError("give the Reader a path, or give DCP a checkpoint_id")
         return self._given
 
-    def _read_metadata(self, rank: int | None) -> Metadata:
-        name = _metadata.name_of(rank)
+    def _read_metadata(self) -> Metadata:
+        name = self._metadata_name
         try:
             return _metadata.read(self._folder, name)
         except FileNotFoundError:
             cause = "there is no checkpoint here, or its save never finished"
             raise FileNotFoundError(errno.ENOENT, cause, self._folder.path(name)) from None
+
+    def _check_not_replaced(self) -> None:
+        if _save_id_of(self._read_metadata()) != _save_id_of(self._metadata):
+            cause = "the checkpoint was replaced while the ranks were opening it; load it again"
+            raise OSError(errno.ESTALE, cause, self._folder.name)
 
     def _has_own_metadata(self, rank: int) -> bool:
         try:
@@ -156,6 +185,10 @@ class Reader(StorageReader):  # type: ignore[misc]
         with progress("Loading", sum(map(_bytes_wanted, records))):
             for cache, group in groups:
                 Loading(self._folder, planner, cache).load(group)
+
+
+def _save_id_of(metadata: Metadata) -> str | None:
+    return getattr(getattr(metadata, "storage_meta", None), "save_id", None)
 
 
 def _bytes_wanted(record: _stored.Stored) -> int:
