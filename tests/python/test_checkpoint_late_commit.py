@@ -10,9 +10,11 @@ import urllib.parse
 import pytest
 import s3_servers
 import torch
-from checkpoints import QUIET, holds, save, training_state
+import torch.distributed.checkpoint as dcp
+from checkpoints import QUIET, holds, save, training_state, unwrapped
 
 import headrace
+from headrace.checkpoint import Writer
 
 pytestmark = pytest.mark.filterwarnings(*QUIET)
 
@@ -144,8 +146,17 @@ def test_a_load_that_it_overtakes_gets_the_new_checkpoint(proxy):
     assert holds(proxy.path, training_state(2))
 
 
-def test_with_no_commit_in_doubt_a_save_first_makes_room(proxy):
+def test_a_save_that_it_would_hide_is_refused(proxy):
+    proxy.save_and_keep_the_commit(training_state(2))
+    with pytest.raises(FileExistsError, match=r"may yet commit.*\.pending"), unwrapped():
+        dcp.save(training_state(3), storage_writer=Writer(proxy.path), use_collectives=False)
+    assert proxy.release() == 200
+    assert holds(proxy.path, training_state(2))
+
+
+def test_the_next_save_still_removes_the_files_of_other_killed_saves(proxy):
     save(training_state(1), proxy.path)
+    proxy.save_and_keep_the_commit(training_state(2))
     named = proxy.names()
     headrace.write(f"{proxy.path}/__5_0.headrace-0123456789abcdef.distcp", b"x")
     begin_a_save(proxy.path)

@@ -4,8 +4,8 @@ Data files have names that no other save uses, so the old checkpoint stays whole
 one step is the commit. Only files that no metadata names are ever removed.
 
 A store may carry out a commit long after its sender was killed or gave up. So there a marker stands while a commit is
-in doubt, and keeps the next save from removing the files that it names. The next commit ends the doubt, because the
-store refuses the late one from then on.
+in doubt, and names the same files as its metadata. The next commit ends the doubt, because the store refuses the late
+one from then on.
 """
 
 from __future__ import annotations
@@ -65,12 +65,10 @@ class Commit:
         with _lock:
             _saving[threading.current_thread()] = folder.path("")
             names = folder.names()
-            if rank is not None and _metadata.SHARED_NAME in names:
-                cause = "it would be loaded in place of a save with use_collectives=False"
-                raise FileExistsError(errno.EEXIST, cause, folder.path(_metadata.SHARED_NAME))
+            if rank is not None:
+                self._refuse_shared_checkpoint(names)
             # Or what killed saves have left could fill the disk, so that no save got as far as to remove it.
-            if not self._markers(names):
-                self._remove_unnamed(self._leftovers(names), self._metadata_among(names))
+            self._remove_unnamed(self._leftovers(names), self._metadata_among(names) | self._markers(names))
 
     def finish(self, metadata: Metadata) -> None:
         encoded = _metadata.encode(metadata)
@@ -84,13 +82,22 @@ class Commit:
             replaced = (self._named_by(self._name) if self._name in names else None) or set()
             if self._folder.is_remote:
                 marker = f"{self._name}.headrace-{secrets.token_hex(8)}.pending"
-                self._folder.replace(marker, b"")
+                self._folder.replace(marker, "\n".join(sorted(_files_of(metadata))).encode())
                 names.add(marker)
             self._folder.commit(self._name, encoded)
             _saving.pop(threading.current_thread(), None)
             old_files = {name for name in names & replaced if name.endswith(".distcp")}
             unused = (old_files | self._leftovers(names) | self._markers(names)) - _files_of(metadata)
             self._remove_unnamed(unused, self._metadata_among(names) - {self._name})
+
+    def _refuse_shared_checkpoint(self, names: set[str]) -> None:
+        if _metadata.SHARED_NAME in names:
+            cause = "it would be loaded in place of a save with use_collectives=False"
+            raise FileExistsError(errno.EEXIST, cause, self._folder.path(_metadata.SHARED_NAME))
+        for name in filter(_MARKER_NAME.fullmatch, names):
+            if name.startswith(_metadata.SHARED_NAME):
+                cause = "its save may yet commit, and would be loaded in place of one with use_collectives=False"
+                raise FileExistsError(errno.EEXIST, cause, self._folder.path(name))
 
     def _leftovers(self, names: set[str]) -> set[str]:
         """The data files that are ours, unless some may belong to a save that another thread is writing."""
@@ -113,6 +120,8 @@ class Commit:
 
     def _named_by(self, metadata_name: str) -> set[str] | None:
         try:
+            if _MARKER_NAME.fullmatch(metadata_name):
+                return set(os.fsdecode(bytes(self._folder.read(metadata_name))).splitlines())
             return _files_of(_metadata.read(self._folder, metadata_name))
         except OSError:
             return None
