@@ -172,12 +172,14 @@ def load_damaged_replicas(report, path):
 class _Overtaken(Reader):
     """The checkpoint is replaced after rank 0 has read the metadata, and before rank 1 does. The old files stay."""
 
-    def read_metadata(self, *arguments, **options):
+    def read_metadata(self, *args, **kwargs):  # DCP looks for the name "kwargs".
         if dist.get_rank() == 0:
-            metadata = super().read_metadata(*arguments, **options)
+            metadata = super().read_metadata(*args, **kwargs)
+            if metadata is None:  # DCP asks for the rank's own next.
+                return None
             shutil.copytree(self.newer, self.folder, dirs_exist_ok=True)
         dist.barrier()
-        return metadata if dist.get_rank() == 0 else super().read_metadata(*arguments, **options)
+        return metadata if dist.get_rank() == 0 else super().read_metadata(*args, **kwargs)
 
 
 def load_while_replaced(report, path, folder, newer):
@@ -200,6 +202,19 @@ def save_and_load_apart(report, path):
     dcp.save(state, storage_writer=Writer(path), use_collectives=False)
     dist.barrier()
     report(holds(path, state))
+
+
+def load_from_stores(report, endpoints):
+    state = {name: torch.zeros(1) for name in "ab"}
+    checkpoints.load(state, "s3://bucket/run", client=headrace.S3Client(endpoints[dist.get_rank()]))
+    report([tensor.item() for tensor in state.values()])
+
+
+def load_tied_on_rank_0(report, path):
+    state = {name: torch.zeros(1) for name in "abc"}
+    if dist.get_rank() == 0:
+        state["c"] = state["a"]
+    report([tensor.item() for tensor in checkpoints.load(state, path).values()])
 
 
 def _step_loaded_by(reader):

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -13,8 +14,12 @@ from pathlib import Path
 import checkpoint_jobs as jobs
 import outside
 import pytest
-from checkpoints import QUIET, holds, record_of, save, training_state, unnamed_files
-from s3_servers import flip_a_bit
+import s3_servers
+import torch
+import torch.distributed.checkpoint as dcp
+from checkpoints import QUIET, holds, record_of, save, stock_save, training_state, unnamed_files
+
+from headrace.checkpoint import Writer
 
 pytestmark = pytest.mark.filterwarnings(*QUIET)
 
@@ -74,14 +79,15 @@ def test_replicas_on_a_host_read_storage_once(place):
 def test_a_replica_that_finds_damage_leaves_none_waiting(bucket):
     save(training_state(), "s3://bucket/replicas")
     file, offset, length = record_of(bucket / "replicas", "model.embedding")
-    flip_a_bit(file, offset + length // 2)
+    s3_servers.flip_a_bit(file, offset + length // 2)
     assert run(jobs.load_damaged_replicas, 2, "s3://bucket/replicas") == [["DamagedFileError"]] * 2
 
 
-def test_ranks_that_read_the_metadata_of_two_saves_do_not_mix_them(place, tmp_path_factory):
+@pytest.mark.parametrize("was_shared", [True, False])
+def test_ranks_that_read_the_metadata_of_two_saves_do_not_mix_them(place, tmp_path_factory, was_shared):
     path, folder = place
     newer = tmp_path_factory.mktemp("newer")
-    save(training_state(1), path)
+    dcp.save(training_state(1), storage_writer=Writer(path), use_collectives=was_shared)
     save(training_state(2), newer)
     cause = "the checkpoint was replaced while the ranks were opening it; load it again"
     assert run(jobs.load_while_replaced, 2, path, folder, newer) == [[cause]] * 2
@@ -97,6 +103,21 @@ def test_ranks_that_saved_without_collectives_each_get_their_own_tensors(place):
     path, folder = place
     assert run(jobs.save_and_load_apart, 2, path) == [True, True]
     assert not list(folder.glob("*.pending"))
+
+
+def test_ranks_may_have_one_url_on_different_stores_with_no_save_id_to_tell(bucket, tmp_path):
+    with s3_servers.headrace(os.environ["HEADRACE_BIN"], tmp_path) as other:
+        for value, folder in enumerate([bucket / "run", other.bucket_folder / "run"]):
+            stock_save({name: torch.full((1,), value + 1.0) for name in "ab"}, folder)
+            metadata = pickle.loads((folder / ".metadata").read_bytes())
+            del metadata.storage_meta
+            (folder / ".metadata").write_bytes(pickle.dumps(metadata))
+        assert run(jobs.load_from_stores, 2, [os.environ["AWS_ENDPOINT_URL"], other.url]) == [[1, 1], [2, 2]]
+
+
+def test_a_replica_does_not_pass_on_what_a_tied_tensor_has_overwritten(bucket):
+    save({name: torch.full((1,), value + 1.0) for value, name in enumerate("abc")}, "s3://bucket/tied")
+    assert run(jobs.load_tied_on_rank_0, 2, "s3://bucket/tied")[1] == [1, 2, 3]
 
 
 def test_no_kill_tears_or_loses_a_checkpoint(place):

@@ -8,7 +8,7 @@ import functools
 import math
 import socket
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -29,8 +29,9 @@ class _Origin(NamedTuple):
     """What a rank tells the coordinator about the metadata that it has read."""
 
     host: str
-    path: str
-    save_id: str | None
+    folder: str
+    metadata_name: str
+    save_id: str | None  # Older versions of PyTorch write none.
 
 
 class _LookAgain:
@@ -114,20 +115,24 @@ class Reader(StorageReader):  # type: ignore[misc]
         self._metadata = metadata
 
     def prepare_local_plan(self, plan: LoadPlan) -> LoadPlan:
-        origin = _Origin(socket.gethostname(), self._folder.path(self._metadata_name), _save_id_of(self._metadata))
+        origin = _Origin(socket.gethostname(), self._folder.name, self._metadata_name, _save_id_of(self._metadata))
         return dataclasses.replace(plan, storage_data=origin)
 
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
-        origins = [plan.storage_data or _Origin("", str(rank), None) for rank, plan in enumerate(plans)]
+        origins = [plan.storage_data or _Origin("", str(rank), "", None) for rank, plan in enumerate(plans)]
+        # DCP takes other collectives for a rank's own metadata, so such ranks would wait for the others for ever.
+        if _differ((each.folder, each.metadata_name == _metadata.SHARED_NAME) for each in origins):
+            raise self._replaced()
         # Ranks that have metadata of their own count as being on different hosts.
-        hosts = [f"{origin.host}:{origin.path}" for origin in origins]
-        saves = {(origin.path, origin.save_id) for origin in origins}
+        hosts = [f"{each.host}:{each.folder}/{each.metadata_name}" for each in origins]
         if len(plans) == 1:
             sharing: Sequence[_Sharing | _LookAgain | None] = [None]
-        elif len(saves) > len({path for path, _ in saves}):
+        elif _differ(((each.folder, each.metadata_name), each.save_id) for each in origins):
             sharing = [_LookAgain()] * len(plans)
         elif not self._folder.is_remote:
             sharing = [_Sharing(cached=keys) for keys in _replicas.shared_records(hosts, plans)]
+        elif not all(each.save_id for each in origins):  # Ranks may have one URL on different stores.
+            sharing = [None] * len(plans)
         elif (load := _pytorch.LOAD.variables()) and _replicas.can_send(load["distW"].group):
             sharing = [_Sharing(shares=shares) for shares in _replicas.deal(hosts, plans)]
         else:
@@ -135,8 +140,9 @@ class Reader(StorageReader):  # type: ignore[misc]
         return [dataclasses.replace(plan, storage_data=each) for plan, each in zip(plans, sharing, strict=True)]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> torch.futures.Future[None]:
-        if isinstance(plan.storage_data, _LookAgain):
-            self._check_not_replaced()
+        looks_again = isinstance(plan.storage_data, _LookAgain)
+        if looks_again and _save_id_of(self._read_metadata()) != _save_id_of(self._metadata):
+            raise self._replaced()
         sharing = plan.storage_data if isinstance(plan.storage_data, _Sharing) else None
         read = functools.partial(self._read, planner, sharing)
         if sharing is not None and sharing.shares:
@@ -162,10 +168,9 @@ class Reader(StorageReader):  # type: ignore[misc]
             cause = "there is no checkpoint here, or its save never finished"
             raise FileNotFoundError(errno.ENOENT, cause, self._folder.path(name)) from None
 
-    def _check_not_replaced(self) -> None:
-        if _save_id_of(self._read_metadata()) != _save_id_of(self._metadata):
-            cause = "the checkpoint was replaced while the ranks were opening it; load it again"
-            raise OSError(errno.ESTALE, cause, self._folder.name)
+    def _replaced(self) -> OSError:
+        cause = "the checkpoint was replaced while the ranks were opening it; load it again"
+        return OSError(errno.ESTALE, cause, self._folder.name)
 
     def _has_own_metadata(self, rank: int) -> bool:
         try:
@@ -185,6 +190,12 @@ class Reader(StorageReader):  # type: ignore[misc]
         with progress("Loading", sum(map(_bytes_wanted, records))):
             for cache, group in groups:
                 Loading(self._folder, planner, cache).load(group)
+
+
+def _differ(pairs: Iterable[tuple[object, object]]) -> bool:
+    """Whether any key comes with two different values."""
+    distinct = set(pairs)
+    return len(distinct) > len(dict(distinct))
 
 
 def _save_id_of(metadata: Metadata) -> str | None:

@@ -6,6 +6,8 @@ A file is shared through the page cache. An object has none, so one rank reads i
 from __future__ import annotations
 
 import collections
+import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -65,6 +67,12 @@ def can_send(group: Any) -> bool:
     return "cpu:" in torch.distributed.get_backend_config(group)
 
 
+def _span_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """The address of its first byte, and the one after its last."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + ((last + 1) * tensor.itemsize if tensor.numel() else 0)
+
+
 class Exchange:
     """One rank's part. Whatever fails, it goes through all of its shares, so that no other rank waits for ever."""
 
@@ -100,11 +108,31 @@ class Exchange:
     def _dtype_of(self, box: Box) -> torch.dtype:
         return self._metadata.state_dict_metadata[box.record.fqn].properties.dtype
 
+    @functools.cached_property
+    def _tied(self) -> set[MetadataIndex]:
+        """The tensors of the state that share memory with another, whose record may have overwritten theirs."""
+        spans: dict[MetadataIndex, tuple[int, int]] = {}
+        for item in itertools.chain(*self._items.values()):
+            if item.type == LoadItemType.TENSOR and is_plain(tensor := _loading.target_of(self._planner, item)):
+                start, end = _span_of(tensor)
+                known_start, known_end = spans.get(item.dest_index, (start, end))
+                spans[item.dest_index] = min(start, known_start), max(end, known_end)
+        tied, reach, reached_by = set(), 0, MetadataIndex("")
+        for index, (start, end) in sorted(spans.items(), key=lambda entry: entry[1]):
+            if start < min(reach, end):
+                tied |= {index, reached_by}
+            if end > reach:
+                reach, reached_by = end, index
+        return tied
+
     def _bytes_of(self, box: Box) -> torch.Tensor | None:
         """None unless this rank has them as they were saved."""
         if not self._items[box] or not _loading.resolves_in_batches(self._planner):
             return None
-        tensor = _loading.target_of(self._planner, self._items[box][0])
+        item = self._items[box][0]
+        if item.dest_index in self._tied:
+            return None
+        tensor = _loading.target_of(self._planner, item)
         if tensor.dtype != self._dtype_of(box) or not is_plain(tensor):
             return None
         return tensor.cpu().contiguous().as_strided((tensor.numel(),), (1,)).view(torch.uint8)
