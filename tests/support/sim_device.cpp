@@ -40,17 +40,21 @@ SimDevice::~SimDevice() {
 }
 
 void* SimDevice::allocate(const gpu::Context& owner, size_t size_bytes) {
-  Allocation allocation{owner, size_bytes, *os::Mapping::anonymous(size_bytes), *os::Mapping::anonymous(size_bytes)};
-  void* memory = allocation.addresses.data();
-  mprotect(memory, allocation.addresses.size(), PROT_NONE);
   const std::lock_guard lock(memory_mutex_);
+  auto freed = freed_addresses_.extract(size_bytes);
+  os::Mapping addresses = freed ? std::move(freed.mapped()) : *os::Mapping::anonymous(size_bytes);
+  void* memory = addresses.data();
+  mprotect(memory, addresses.size(), PROT_NONE);
+  Allocation allocation{owner, size_bytes, std::move(addresses), *os::Mapping::anonymous(size_bytes)};
   allocations_.emplace(address_of(memory), std::move(allocation));
   return memory;
 }
 
 void SimDevice::free(void* memory) {
   const std::lock_guard lock(memory_mutex_);
-  allocations_.erase(address_of(memory));
+  if (auto freed = allocations_.extract(address_of(memory))) {
+    freed_addresses_.emplace(freed.mapped().size_bytes, std::move(freed.mapped().addresses));
+  }
 }
 
 std::optional<gpu::Region> SimDevice::locate(const void* memory) {

@@ -90,6 +90,8 @@ class SimDevice {
   std::mt19937_64 dice_;
   std::mutex memory_mutex_;
   std::map<uint64_t, Allocation> allocations_;
+  // By size, for later allocations. Were they unmapped, a stale pointer might come to be one to host memory.
+  std::multimap<size_t, os::Mapping> freed_addresses_;
   std::map<uint64_t, Pin> pins_;
 
   std::mutex queue_mutex_;
