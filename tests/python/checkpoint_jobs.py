@@ -247,7 +247,8 @@ def kill_saves(report, path, kills):
     chance, current, outcomes = random.Random(18), 0, {"old": 0, "new": 0}
     events = _save_and_die(path, 0, None, 0)
     generation = 0
-    while sum(outcomes.values()) < kills:
+    # Few kills fall after the commit, and which ones do depends on timing. So it goes on until one has.
+    while sum(outcomes.values()) < (kills if min(outcomes.values()) else 15 * kills):
         generation += 1
         moment = (chance.randrange(1, events * 5 // 4), chance.choice([1e-6, chance.uniform(1e-5, 3e-3)]))
         if (child := os.fork()) == 0:
