@@ -16,6 +16,7 @@ from ._load import stream_parts
 from ._model import Model, Target
 from ._selection import Part, Slice
 from ._shards import Box, is_dtensor, local_boxes
+from ._spans import overlapping_groups, span_of
 from ._stored import is_unread, value_of
 from ._streams import Fence
 
@@ -139,24 +140,12 @@ def _is_plain(tensor: Any) -> bool:
 
 def _round_numbers(views: Sequence[Any]) -> list[int]:
     """Views whose spans of addresses overlap get rounds of their own, in their order. All others are in round 0."""
-    spans = sorted((view.data_ptr(), _end_of(view), index) for index, view in enumerate(views) if _is_plain(view))
-    groups: list[list[int]] = []
-    reach = 0
-    for start, end, index in spans:
-        if start >= reach:
-            groups.append([])
-        groups[-1].append(index)
-        reach = max(reach, end)
+    spans = {index: span_of(view) for index, view in enumerate(views) if _is_plain(view)}
     numbers = [0] * len(views)
-    for group in groups:
+    for group in overlapping_groups(spans):
         for number, index in enumerate(sorted(group)):
             numbers[index] = number
     return numbers
-
-
-def _end_of(view: Any) -> int:
-    last = sum((length - 1) * stride for length, stride in zip(view.shape, view.stride(), strict=True))
-    return int(view.data_ptr() + (last + 1) * view.itemsize)
 
 
 def _pieces(whole: Part, box: Box, narrowed: Sequence[int], view: Any) -> Iterator[_Piece]:

@@ -16,6 +16,7 @@ import torch
 from torch.distributed.checkpoint.metadata import Metadata, MetadataIndex
 from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPlanner, ReadItem
 
+from .._spans import Span, overlapping_groups, span_of
 from . import _loading
 from ._records import is_plain
 
@@ -67,12 +68,6 @@ def can_send(group: Any) -> bool:
     return "cpu:" in torch.distributed.get_backend_config(group)
 
 
-def _span_of(tensor: torch.Tensor) -> tuple[int, int]:
-    """The address of its first byte, and the one after its last."""
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.data_ptr(), tensor.data_ptr() + ((last + 1) * tensor.itemsize if tensor.numel() else 0)
-
-
 class Exchange:
     """One rank's part. Whatever fails, it goes through all of its shares, so that no other rank waits for ever."""
 
@@ -111,19 +106,14 @@ class Exchange:
     @functools.cached_property
     def _tied(self) -> set[MetadataIndex]:
         """The tensors of the state that share memory with another, whose record may have overwritten theirs."""
-        spans: dict[MetadataIndex, tuple[int, int]] = {}
+        spans: dict[MetadataIndex, Span] = {}
         for item in itertools.chain(*self._items.values()):
-            if item.type == LoadItemType.TENSOR and is_plain(tensor := _loading.target_of(self._planner, item)):
-                start, end = _span_of(tensor)
+            tensor = _loading.target_of(self._planner, item) if item.type == LoadItemType.TENSOR else None
+            if tensor is not None and is_plain(tensor) and tensor.numel() > 0:
+                start, end = span_of(tensor)
                 known_start, known_end = spans.get(item.dest_index, (start, end))
                 spans[item.dest_index] = min(start, known_start), max(end, known_end)
-        tied, reach, reached_by = set(), 0, MetadataIndex("")
-        for index, (start, end) in sorted(spans.items(), key=lambda entry: entry[1]):
-            if start < min(reach, end):
-                tied |= {index, reached_by}
-            if end > reach:
-                reach, reached_by = end, index
-        return tied
+        return {index for group in overlapping_groups(spans) if len(group) > 1 for index in group}
 
     def _bytes_of(self, box: Box) -> torch.Tensor | None:
         """None unless this rank has them as they were saved."""
