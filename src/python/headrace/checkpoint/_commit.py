@@ -71,10 +71,10 @@ class Commit:
             self._remove_unnamed(self._leftovers(names), self._metadata_among(names) | self._markers(names))
 
     def finish(self, metadata: Metadata) -> None:
-        encoded = _metadata.encode(metadata)
+        encoded, files = _metadata.encode(metadata), _files_of(metadata)
         with _lock:
             names = self._folder.names()
-            for name in sorted(_files_of(metadata) - names):
+            for name in sorted(files - names):
                 if self._folder.has(name):  # On NFS, a listing can lack what another host has just made.
                     continue
                 cause = "a rank wrote it, and it is gone. Is another job saving to this folder, or is that not shared?"
@@ -82,12 +82,12 @@ class Commit:
             replaced = (self._named_by(self._name) if self._name in names else None) or set()
             if self._folder.is_remote:
                 marker = f"{self._name}.headrace-{secrets.token_hex(8)}.pending"
-                self._folder.replace(marker, "\n".join(sorted(_files_of(metadata))).encode())
+                self._folder.replace(marker, "\n".join(sorted(files)).encode())
                 names.add(marker)
             self._folder.commit(self._name, encoded)
             _saving.pop(threading.current_thread(), None)
             old_files = {name for name in names & replaced if name.endswith(".distcp")}
-            unused = (old_files | self._leftovers(names) | self._markers(names)) - _files_of(metadata)
+            unused = (old_files | self._leftovers(names) | self._markers(names)) - files
             self._remove_unnamed(unused, self._metadata_among(names) - {self._name})
 
     def _refuse_shared_checkpoint(self, names: set[str]) -> None:

@@ -125,15 +125,14 @@ class Reader(StorageReader):  # type: ignore[misc]
             raise self._replaced()
         # Ranks that have metadata of their own count as being on different hosts.
         hosts = [f"{each.host}:{each.folder}/{each.metadata_name}" for each in origins]
+        are_identified = all(each.save_id for each in origins)  # Or ranks may have one URL on different stores.
         if len(plans) == 1:
             sharing: Sequence[_Sharing | _LookAgain | None] = [None]
         elif _differ(((each.folder, each.metadata_name), each.save_id) for each in origins):
             sharing = [_LookAgain()] * len(plans)
         elif not self._folder.is_remote:
             sharing = [_Sharing(cached=keys) for keys in _replicas.shared_records(hosts, plans)]
-        elif not all(each.save_id for each in origins):  # Ranks may have one URL on different stores.
-            sharing = [None] * len(plans)
-        elif (load := _pytorch.LOAD.variables()) and _replicas.can_send(load["distW"].group):
+        elif are_identified and (load := _pytorch.LOAD.variables()) and _replicas.can_send(load["distW"].group):
             sharing = [_Sharing(shares=shares) for shares in _replicas.deal(hosts, plans)]
         else:
             sharing = [None] * len(plans)
