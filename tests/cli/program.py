@@ -99,14 +99,18 @@ def finish(process):
     return Outcome(process.returncode, stdout, stderr)
 
 
+def wait_until(is_so):
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def deliver(process, number):
     """Sends a signal, and waits until a thread has taken it. Until then, the other threads might finish the work."""
     process.send_signal(number)
-    deadline = time.monotonic() + TIMEOUT_SECONDS
     status = Path(f"/proc/{process.pid}/status")
-    while int(status.read_text().partition("ShdPnd:")[2].split()[0], 16) & 1 << (number - 1):
-        assert time.monotonic() < deadline, "no thread takes the signal"
-        time.sleep(0.001)
+    wait_until(lambda: not int(status.read_text().partition("ShdPnd:")[2].split()[0], 16) & 1 << (number - 1))
 
 
 def reasons(legs):

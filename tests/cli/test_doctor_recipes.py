@@ -7,12 +7,11 @@ import re
 import shlex
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from program import TIMEOUT_SECONDS
+from program import wait_until
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HEALTHY = "/dev/nvme0n1 on /data type ext4 (rw,data=ordered)\n"
@@ -35,13 +34,6 @@ NodeName=node7 NodeAddr=127.0.0.1 NodeHostname=localhost
 PartitionName=one Nodes=node7
 PartitionName=two Nodes=node7
 """
-
-
-def wait_until(is_so):
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 class Cluster:
